@@ -1,0 +1,16 @@
+# kernsmith_embed(TARGET NAME file...) makes "NAME.inc" includable in TARGET. It holds one `{"stem", "text"},` for
+# each file, ready to initialise an array, and follows changes to the files.
+function(kernsmith_embed target name)
+  set(entries "")
+  foreach(file IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH file)
+    cmake_path(GET file STEM stem)
+    file(READ ${file} text)
+    string(APPEND entries "{\"${stem}\", R\"embedded(${text})embedded\"},\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  endforeach()
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+  file(WRITE ${folder}/${name}.new "${entries}")
+  file(COPY_FILE ${folder}/${name}.new ${folder}/${name}.inc ONLY_IF_DIFFERENT)
+  target_include_directories(${target} PRIVATE ${folder})
+endfunction()

@@ -1,0 +1,2 @@
+kernsmith_layer(ir error.cpp)
+target_link_libraries(kernsmith_ir PUBLIC fmt::fmt)

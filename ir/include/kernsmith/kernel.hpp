@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <kernsmith/type.hpp>
+
+namespace kernsmith {
+
+namespace ir {
+struct CheckedKernel;
+}
+
+/// Counts along x, y and z.
+using Dim3 = std::array<std::int64_t, 3>;
+
+/// A kernel's parameter: a buffer if it has an access, else a scalar.
+struct Parameter {
+  std::string name;
+  Type type = Type::I32;
+  std::optional<Access> access;
+  std::vector<std::string> dims;  ///< Each axis's size as it is written, such as "N" or "ceil_div(N, 256)".
+};
+
+/// A name that the signature binds to the size of an axis.
+struct BoundSize {
+  std::string name;
+  Type type = Type::I32;
+};
+
+/// One verified kernel, with its constants and types settled. Immutable, cheap to copy, and safe to share between
+/// threads. It comes from Module::kernel.
+class Kernel {
+ public:
+  explicit Kernel(std::shared_ptr<const ir::CheckedKernel> checked);
+
+  [[nodiscard]] const std::string& name() const;
+  [[nodiscard]] const std::vector<Parameter>& parameters() const;
+  [[nodiscard]] const std::vector<BoundSize>& sizes() const;
+  [[nodiscard]] const Dim3& block() const;
+  [[nodiscard]] bool is_fast() const;
+
+  /// The same kernel with the attribute `unchecked`.
+  [[nodiscard]] Kernel unchecked() const;
+
+  /// For the library's own use. Throws ArgumentError after a move.
+  [[nodiscard]] const ir::CheckedKernel& checked() const;
+
+ private:
+  std::shared_ptr<const ir::CheckedKernel> checked_;
+};
+
+/// What a launch needs beyond the plainest case. Each set of flags is compiled by itself; a launch picks its own.
+struct Variant {
+  bool overlapping = false;  ///< A written buffer shares memory with another argument.
+  bool large = false;        ///< A buffer's elements, a size, or the grid's threads number more than `compact_limit`.
+  bool unaligned = false;    ///< A buffer does not start at a multiple of 16 bytes.
+  bool offset = false;       ///< Buffers come with the index of their first element.
+  bool strided = false;      ///< Buffers come with a stride for each axis.
+  bool split_grid = false;   ///< The grid is launched in pieces, each told where it lies in the whole.
+
+  static constexpr std::int64_t compact_limit = std::int64_t{1} << 30;
+
+  /// The variant that serves every launch.
+  static constexpr Variant general() { return {true, true, true, true, true, true}; }
+
+  auto operator<=>(const Variant&) const = default;
+};
+
+}  // namespace kernsmith

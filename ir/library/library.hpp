@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "ir/typed/function.hpp"
+
+namespace kernsmith::ir {
+
+/// A scalar function of the .kir files in this folder, typed, with the functions that it calls inlined. `type` is what
+/// its type parameter stands for, if it has one. Each is made once; any thread may ask.
+///
+/// These files have two builtins that users lack: `plain(a / b)` sets Inst::plain on the operation inside it, and
+/// `unsigned(x)` converts to the unsigned type of the same size. Their indices are not checked.
+std::shared_ptr<const Function> library_function(std::string_view file, std::string_view name,
+                                                 std::optional<Type> type = {});
+
+/// The function that gives a 2-ulp operation its value on f32 or f64: `exp_f32` in math_f32.kir, and so on.
+std::shared_ptr<const Function> math_function(Op op, Type type);
+
+}  // namespace kernsmith::ir

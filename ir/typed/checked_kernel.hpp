@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <kernsmith/kernel.hpp>
+
+#include "ir/typed/function.hpp"
+
+namespace kernsmith::ir {
+
+/// Where the size of one axis of a buffer comes from.
+struct Axis {
+  enum class Kind : std::uint8_t { Binds, Size, Computed };
+  Kind kind = Kind::Computed;
+  std::size_t index = 0;  ///< Into Signature::sizes; if Computed, into the results of Signature::shapes.
+};
+
+enum class GridRule : std::uint8_t { Caller, Blocks, Threads };
+
+/// All that a launch must know to check its arguments and size its grid.
+struct Signature {
+  std::string name;
+  Location where;
+  std::vector<Parameter> parameters;
+  std::vector<BoundSize> sizes;
+  std::vector<std::vector<Axis>> axes;  ///< For each parameter.
+  Dim3 block{1, 1, 1};
+  GridRule grid_rule = GridRule::Caller;
+  /// Both take the parameters (those of buffers are ignored) and then the sizes. One returns the Computed axes, the
+  /// other the three counts of `grid` or `threads`.
+  Function shapes;
+  Function grid;
+
+  [[nodiscard]] std::int64_t block_threads() const { return block[0] * block[1] * block[2]; }
+};
+
+/// A kernel as the verifier leaves it: typed, users' functions inlined, `unroll` done, short vectors taken apart, and
+/// nothing else changed. Its slots, for Argument and Buffer, are its parameters and then its sizes.
+struct CheckedKernel {
+  Signature signature;
+  Function body;
+  bool fast = false;
+  bool unchecked = false;
+  std::shared_ptr<const Sources> sources;
+};
+
+/// Text that differs whenever two kernels differ in any way, places included. Hash it for a cache's key.
+std::string identity(const CheckedKernel& kernel);
+
+// A launch goes in three steps. `values` holds a Scalar for each parameter and then for each size; those of buffers
+// are ignored. Each step throws ArgumentError with the names and both sizes.
+
+/// Takes the sizes that a buffer of this shape gives. `bound_by` has an entry for each size: the parameter that bound
+/// it, `sized_by_caller`, or `unbound`.
+void bind_sizes(const Signature& signature, std::size_t parameter, std::span<const std::int64_t> shape,
+                std::span<Scalar> values, std::span<int> bound_by);
+inline constexpr int unbound = -1;
+inline constexpr int sized_by_caller = -2;
+
+/// Once every size is bound: the shape that each buffer must have, all their axes one after another.
+std::vector<std::int64_t> expected_shapes(const Signature& signature, std::span<const Scalar> values);
+
+/// The grid, in blocks: the caller's if there is one, else the kernel's own.
+Dim3 launch_grid(const Signature& signature, std::span<const Scalar> values, const std::optional<Dim3>& from_caller);
+
+}  // namespace kernsmith::ir

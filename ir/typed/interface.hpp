@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <kernsmith/error.hpp>
+#include <kernsmith/variable_settings.hpp>
+
+#include "ir/typed/checked_kernel.hpp"
+
+namespace kernsmith::ir {
+
+/// One argument of generated code.
+struct Slot {
+  enum class Kind : std::uint8_t {
+    Scalar,       ///< Parameter `index`, in size_of(type) bytes.
+    Buffer,       ///< The address of parameter `index`.
+    Size,         ///< Size `index`.
+    Offset,       ///< Variant::offset: an i64, the elements from that address to the buffer's first.
+    Stride,       ///< Variant::strided: an i64, the elements between neighbours along `axis` of parameter `index`.
+    FirstBlock,   ///< Variant::split_grid: an i32, the block along `axis` at which this piece starts.
+    GridDim,      ///< Variant::split_grid: an i32, the whole grid's size along `axis`.
+    FaultRecord,  ///< The address of a FaultRecord.
+    PrintBuffer,  ///< The address of a print buffer.
+  };
+
+  Kind kind = Kind::Scalar;
+  Type type = Type::I32;
+  std::size_t index = 0;
+  std::size_t axis = 0;
+  std::string name;
+};
+
+/// Zero before a launch. The first thread to fail claims `site`, and then fills in the rest.
+struct FaultRecord {
+  std::uint32_t site = 0;  ///< 1 + an index into Interface::fault_sites.
+  std::uint32_t unused = 0;
+  std::int64_t index = 0;
+  std::int64_t size = 0;
+};
+
+/// A check that generated code makes.
+struct FaultSite {
+  SourceLocation location;
+  std::string source_line;
+  std::string array;  ///< Empty for an `assert`.
+  std::string alias;  ///< The array's name in the called function, if that differs.
+  std::size_t axis = 0;
+  std::size_t rank = 1;
+  bool unsigned_index = false;
+};
+
+/// A print buffer is an array of u32. Word 0, zero before a launch, counts the words that records asked for; word 1
+/// says how many there are room for; word 2, zero before a launch, is set if one did not fit. Records follow from word
+/// `header_words`: 1 + an index into Interface::prints, the block's x, y and z, `thread_idx.linear`, and then each value
+/// as two words, the low one first. A record that does not fit leaves a 0 in place of its first word, if that fits.
+struct PrintFormat {
+  static constexpr std::size_t header_words = 4;
+  static constexpr std::size_t record_words = 5;
+
+  std::string format;
+  std::vector<Type> types;
+};
+
+/// An external function that generated code calls.
+struct ExternUse {
+  std::string name;
+  std::vector<Type> parameters;
+  std::optional<Type> result;
+  SourceLocation location;
+  std::string source_line;
+};
+
+/// How to launch one compiled variant of a kernel, and how to read what it reports.
+struct Interface {
+  std::string kernel;
+  std::string entry;  ///< Its name in the generated code.
+  Variant variant;
+  /// The parameters, then the sizes, then any others.
+  std::vector<Slot> slots;
+  VariableSettings builtins;
+  std::vector<FaultSite> fault_sites;
+  std::vector<PrintFormat> prints;
+  std::vector<ExternUse> externs;
+
+  std::int64_t shared_bytes = 0;   ///< For each block.
+  bool shared_is_dynamic = false;  ///< CUDA: the launch must ask for `shared_bytes`.
+  std::int64_t private_bytes = 0;  ///< Of arrays, for each thread.
+  std::int64_t scratch_bytes = 0;  ///< CPU: what each worker must bring, aligned to 64.
+  bool uses_f32 = false;           ///< In arithmetic, so that the device must keep denormals.
+  bool uses_f64 = false;
+  bool uses_64_bit_atomics = false;
+};
+
+/// The error that a filled record stands for.
+KernelFault describe_fault(const std::string& kernel, const FaultSite& site, std::int64_t index, std::int64_t size);
+
+/// Throws ArgumentError if one of the builtins would not fit an i32 in this grid.
+void check_builtins_fit(const Signature& signature, const VariableSettings& builtins, const Dim3& grid);
+
+/// One `print`, with its closing newline. `{}` stands for the next value, and `{{` and `}}` for braces.
+std::string format_print(std::string_view format, std::span<const Scalar> values);
+
+/// The text of the records that follow a print buffer's header, in order of block and then thread.
+std::string decode_prints(const std::vector<PrintFormat>& formats, std::span<const std::uint32_t> records);
+
+}  // namespace kernsmith::ir

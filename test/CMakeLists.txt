@@ -1,0 +1,29 @@
+find_package(Catch2 REQUIRED)
+
+add_library(kernsmith_test_main STATIC support/main.cpp)
+kernsmith_defaults(kernsmith_test_main)
+target_compile_options(kernsmith_test_main PRIVATE -O0)
+target_include_directories(kernsmith_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(kernsmith_test_main PUBLIC KERNSMITH_CATCH_VERSION=${Catch2_VERSION_MAJOR})
+target_link_libraries(kernsmith_test_main PUBLIC Catch2::Catch2)
+
+# kernsmith_test(NAME SOURCES file... LINK target...) makes a Catch2 program, build/test/bin/NAME_test, that CTest runs
+# from the top of the repository.
+function(kernsmith_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_executable(${name}_test ${arg_SOURCES})
+  kernsmith_defaults(${name}_test)
+  # Optimising Catch2's macros takes longer than running them.
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE kernsmith_test_main ${arg_LINK})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+  add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+# Each folder of tests describes itself.
+file(GLOB folders CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt)
+foreach(list_file IN LISTS folders)
+  cmake_path(GET list_file PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
