@@ -19,6 +19,8 @@ find_package(fmt REQUIRED)
 
 add_subdirectory(ir)
 add_subdirectory(codegen)
+add_subdirectory(runtime)
+add_subdirectory(backends)
 
 if(KERNSMITH_TESTS)
   enable_testing()

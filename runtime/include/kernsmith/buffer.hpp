@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <vector>
+
+#include <kernsmith/type.hpp>
+
+namespace kernsmith {
+
+class Device;
+namespace runtime {
+struct View;
+}
+
+/// The size of each axis, outermost first.
+using Shape = std::vector<std::int64_t>;
+
+/// Numbers that lie one after another in the host's memory, as in a vector, an array or a span.
+template <class R>
+concept HostArray =
+    std::ranges::contiguous_range<R> && std::ranges::sized_range<R> && HostScalar<std::ranges::range_value_t<R>>;
+
+/// Typed elements in a device's memory, with 1 to 8 axes. Copies of a Buffer, and views of it, share the memory, which
+/// lives until they and all the work that uses it are gone. Threads may share one.
+class Buffer {
+ public:
+  /// An empty handle. Using it throws ArgumentError, as does using one that was moved from.
+  Buffer() = default;
+  explicit Buffer(std::shared_ptr<const runtime::View> view) : view_(std::move(view)) {}
+  explicit operator bool() const { return view_ != nullptr; }
+
+  [[nodiscard]] Device device() const;
+  [[nodiscard]] Type type() const;
+  [[nodiscard]] const Shape& shape() const;
+  /// The elements between neighbours along each axis.
+  [[nodiscard]] const Shape& strides() const;
+  /// Row-major, with no gaps.
+  [[nodiscard]] bool is_contiguous() const;
+  [[nodiscard]] std::int64_t element_count() const;
+  [[nodiscard]] std::size_t byte_count() const { return element_count() * size_of(type()); }
+
+  /// A view of the elements from `first` up to `last` along one axis, taking every `step`th.
+  [[nodiscard]] Buffer slice(std::size_t axis, std::int64_t first, std::int64_t last, std::int64_t step = 1) const;
+  /// A view whose axis `i` is this buffer's axis `order[i]`.
+  [[nodiscard]] Buffer permute(const std::vector<std::size_t>& order) const;
+  /// A view of a contiguous buffer with as many elements in another shape.
+  [[nodiscard]] Buffer reshape(Shape shape) const;
+
+  // Reading and writing first wait for the work on any stream that uses this memory, and throw its failure. The host's
+  // side is row-major, and must be exactly as large as the buffer.
+
+  void read_bytes(std::span<std::byte> to) const;
+  void write_bytes(std::span<const std::byte> from) const;
+
+  /// Throws ArgumentError unless T is the buffer's type.
+  template <HostScalar T>
+  [[nodiscard]] std::vector<T> read() const {
+    expect_type(type_of<T>());
+    std::vector<std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>> values(element_count());
+    read_bytes(std::as_writable_bytes(std::span(values)));
+    if constexpr (std::is_same_v<T, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+
+  template <HostArray R>
+  void write(const R& values) const {
+    expect_type(type_of<std::ranges::range_value_t<R>>());
+    write_bytes(std::as_bytes(std::span(values)));
+  }
+
+  /// Whether the host can reach the memory: pinned buffers, and all those of `cpu` and `ref`.
+  [[nodiscard]] bool is_on_host() const;
+  /// Waits like a read, and gives the address of the first element. Throws ArgumentError unless `is_on_host()`.
+  [[nodiscard]] void* host_data() const;
+
+  /// For the library's own use.
+  [[nodiscard]] const runtime::View& view() const;
+
+ private:
+  void expect_type(Type type) const;
+
+  std::shared_ptr<const runtime::View> view_;
+};
+
+}  // namespace kernsmith
