@@ -21,6 +21,7 @@ add_subdirectory(ir)
 add_subdirectory(codegen)
 add_subdirectory(runtime)
 add_subdirectory(backends)
+add_subdirectory(tools)
 
 if(KERNSMITH_TESTS)
   enable_testing()

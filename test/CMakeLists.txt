@@ -21,6 +21,18 @@ function(kernsmith_test name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
+find_package(Python COMPONENTS Interpreter)
+
+# kernsmith_pytest(NAME file... [ENVIRONMENT NAME=VALUE...]) runs Python tests, which find the program in $KERNSMITH.
+# They are skipped if that Python lacks NumPy or pytest.
+function(kernsmith_pytest name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ENVIRONMENT")
+  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMAND ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/test/support/run_pytest.py ${arg_UNPARSED_ARGUMENTS})
+  set(environment KERNSMITH=$<TARGET_FILE:kernsmith_program> KERNSMITH_CACHE_DIR=${PROJECT_BINARY_DIR}/test/cache)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment};${arg_ENVIRONMENT}")
+endfunction()
+
 # Each folder of tests describes itself.
 file(GLOB folders CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt)
 foreach(list_file IN LISTS folders)

@@ -1,0 +1,16 @@
+"""Runs pytest for CTest, with this folder importable."""
+
+import importlib.util
+import sys
+
+SKIPPED = 77
+
+if __name__ == "__main__":
+    for needed in ("numpy", "pytest"):
+        if importlib.util.find_spec(needed) is None:
+            print(f"Skipped: {sys.executable} has no {needed}. `tools/dev test` installs it.")
+            sys.exit(SKIPPED)
+
+    import pytest
+
+    sys.exit(pytest.main(["-q", "-rs", "-p", "no:cacheprovider", *sys.argv[1:]]))

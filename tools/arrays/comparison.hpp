@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "tools/arrays/array.hpp"
+
+namespace kernsmith::tools {
+
+struct Differences {
+  std::size_t first = 0;  ///< A row-major position.
+  std::size_t count = 0;
+};
+
+/// Where two arrays of one type and shape differ. Any NaN equals any other. Other floats must have the same bits or,
+/// if `ulp` is not 0, be at most that many steps apart.
+std::optional<Differences> differences(const Array& left, const Array& right, std::uint64_t ulp = 0);
+
+}  // namespace kernsmith::tools

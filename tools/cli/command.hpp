@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "tools/cli/options.hpp"
+
+namespace kernsmith::cli {
+
+/// A subcommand. To add one, write its file in this folder and give it a line in commands.def.
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  virtual void declare(Options& options) = 0;
+  /// Gives the exit status. `main` reports what it throws.
+  virtual int run() = 0;
+};
+
+/// Throws FileError if standard output did not take all that it was given.
+void flush_output();
+
+#define KS_COMMAND(name) std::unique_ptr<Command> make_##name##_command();
+#include "tools/cli/commands.def"
+#undef KS_COMMAND
+
+}  // namespace kernsmith::cli

@@ -1,0 +1,239 @@
+#include "tools/cli/launch.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "ir/spelling.hpp"
+#include "tools/arrays/list_text.hpp"
+#include "tools/arrays/npy.hpp"
+
+namespace kernsmith::cli {
+namespace {
+
+Dim3 parse_grid(const std::string& text) {
+  Dim3 grid{1, 1, 1};
+  const char* at = text.data();
+  const char* const end = at + text.size();
+  for (std::int64_t& count : grid) {
+    const auto [next, error] = std::from_chars(at, end, count);
+    if (error == std::errc::result_out_of_range) throw ArgumentError("--grid " + text + " is too large");
+    if (error != std::errc() || (next != end && *next != ',')) break;
+    if (next == end) return grid;
+    at = next + 1;
+  }
+  throw UsageError("expected --grid X, X,Y or X,Y,Z in whole numbers of blocks, but got " + ir::quoted(text));
+}
+
+std::string signature_of(const Parameter& parameter) {
+  std::string dims;
+  for (const std::string& dim : parameter.dims) dims += (dims.empty() ? "" : ", ") + dim;
+  return std::string(to_string(parameter.type)) + (parameter.access ? "[" + dims + "]" : "");
+}
+
+/// Runs `read`, and says in its error which argument it was reading.
+template <class Read>
+auto reading(const std::string& name, const Read& read) {
+  try {
+    return read();
+  } catch (const ArgumentError& error) {
+    throw ArgumentError(fmt::format("the value of {}: {}", ir::quoted(name), error.what()));
+  }
+}
+
+Array read_file(const Parameter& parameter, const std::filesystem::path& path, bool cast) {
+  Array array = tools::read_npy(path);
+  if (array.shape.size() != parameter.dims.size()) {
+    throw ArgumentError(fmt::format("{} has shape {}, with {} axes, but {} is {}, with {}", path.string(),
+                                    tools::shape_text(array.shape), array.shape.size(), ir::quoted(parameter.name),
+                                    signature_of(parameter), parameter.dims.size()));
+  }
+  if (array.type == parameter.type) return array;
+  if (const auto lost = cast ? std::nullopt : tools::first_inexact(array, parameter.type)) {
+    throw ArgumentError(
+        fmt::format("{} holds {}, but {} is {}, which cannot hold {} (at {}) exactly; add --cast to convert it anyway",
+                    path.string(), to_string(array.type), ir::quoted(parameter.name), to_string(parameter.type),
+                    array.at(*lost).to_string(), tools::index_text(array.shape, *lost)));
+  }
+  return tools::cast(array, parameter.type);
+}
+
+Scalar read_scalar(const Parameter& scalar, const std::string& value, bool cast, const std::filesystem::path& folder) {
+  if (value.ends_with(".npy")) return read_file(scalar, folder / value, cast).at(0);
+  return reading(scalar.name, [&] { return Scalar::parse(scalar.type, value); });
+}
+
+/// The parameter of that name; for a size, a scalar one that stands for it.
+Parameter find_argument(const Kernel& kernel, const std::string& name) {
+  std::vector<Parameter> all = kernel.parameters();
+  for (const BoundSize& size : kernel.sizes()) all.push_back({size.name, size.type});
+  const auto found = std::ranges::find(all, name, &Parameter::name);
+  if (found != all.end()) return *found;
+  std::vector<std::string> names;
+  std::string list;
+  for (const Parameter& parameter : all) {
+    names.push_back(parameter.name);
+    list += (list.empty() ? "" : ", ") + parameter.name;
+  }
+  throw ArgumentError(fmt::format("kernel {} has no parameter or size {} (it has {}){}", ir::quoted(kernel.name()),
+                                  ir::quoted(name), list.empty() ? "none" : list, ir::did_you_mean(name, names)));
+}
+
+bool is_written(const Parameter& parameter) { return parameter.access && parameter.access != Access::In; }
+
+}  // namespace
+
+void InputOptions::declare(Options& options) {
+  options.add("NAME=VALUE", "", assignments, "A scalar (a=2.5), a buffer (x=x.npy, x=[1,2,3]) or a size (N=1024)");
+  options.add("--grid", "X,Y,Z", grid, "Blocks to launch, in place of the kernel's own grid");
+  options.flag("--cast", cast, "Convert a .npy file of another type even if values change");
+}
+
+Inputs InputOptions::read(const Kernel& kernel, const std::filesystem::path& folder) const {
+  Inputs inputs;
+  if (!grid.empty()) inputs.grid = parse_grid(grid);
+  std::set<std::string> seen;
+  for (const std::string& word : assignments) {
+    const auto [name, value] = split_assignment(word, "NAME=VALUE");
+    const Parameter parameter = find_argument(kernel, name);
+    if (!seen.insert(name).second) throw ArgumentError(ir::quoted(name) + " is given twice");
+    if (!parameter.access) {
+      inputs.values.emplace_back(name, read_scalar(parameter, value, cast, folder));
+    } else if (value.starts_with('@') && !value.ends_with(".npy")) {
+      inputs.values.emplace_back(name, SameBufferAs{value.substr(1)});
+    } else {
+      inputs.values.emplace_back(name, read_array(parameter, value, cast, folder));
+    }
+  }
+  return inputs;
+}
+
+Array read_array(const Parameter& buffer, const std::string& value, bool cast, const std::filesystem::path& folder) {
+  const std::size_t start = value.find_first_not_of(" \t\r\n");
+  if (start != std::string::npos && value[start] == '[' && !value.ends_with(".npy")) {
+    return reading(buffer.name, [&] { return tools::parse_list(value, buffer.type, buffer.dims.size()); });
+  }
+  std::error_code ignored;
+  const bool is_number = value.find_first_not_of("0123456789+-.,e ") == std::string::npos;
+  if (value.empty() || (is_number && !std::filesystem::exists(folder / value, ignored))) {
+    throw ArgumentError(fmt::format("{} is a buffer, {}: give a list such as [1,2,3] or a .npy file, not {}",
+                                    ir::quoted(buffer.name), signature_of(buffer), ir::quoted(value)));
+  }
+  return read_file(buffer, folder / value, cast);
+}
+
+std::size_t written_parameter(const Kernel& kernel, const std::string& name) {
+  if (!is_written(find_argument(kernel, name))) {
+    throw ArgumentError(
+        fmt::format("{} is not an out or inout buffer of kernel {}", ir::quoted(name), ir::quoted(kernel.name())));
+  }
+  return std::ranges::find(kernel.parameters(), name, &Parameter::name) - kernel.parameters().begin();
+}
+
+std::vector<std::size_t> written_parameters(const Kernel& kernel) {
+  std::vector<std::size_t> positions;
+  for (std::size_t i = 0; i < kernel.parameters().size(); ++i) {
+    if (is_written(kernel.parameters()[i])) positions.push_back(i);
+  }
+  return positions;
+}
+
+void CodeOptions::declare(Options& options) {
+  options.add("--arch", "NAME", arch, "sm_90 and the like for CUDA; x86-64, avx2, avx512 or aarch64 for the CPU");
+  options.add("--via", "", via, "The route to PTX").choices({"nvrtc", "llvm"});
+}
+
+CompileOptions CodeOptions::compile_options() const {
+  using Via = CompileOptions::Via;
+  return {.arch = arch, .via = via.empty() ? Via::Default : via == "llvm" ? Via::Llvm : Via::Nvrtc};
+}
+
+CompiledKernel CodeOptions::compile(const Device& device, const Module& module, const KernelChoice& choice) const {
+  CompileOptions options = compile_options();
+  options.unchecked = choice.unchecked;
+  return device.compile(module, choice.name, options);
+}
+
+Launch::Launch(CompiledKernel kernel, const Inputs& inputs) : kernel_(std::move(kernel)), grid_(inputs.grid) {
+  NamedArguments given;
+  for (const auto& [name, value] : inputs.values) {
+    if (const auto* scalar = std::get_if<Scalar>(&value)) given.emplace_back(name, *scalar);
+    if (const auto* array = std::get_if<Array>(&value)) {
+      const Buffer buffer = reading(name, [&] { return kernel_.device().allocate(array->type, array->shape); });
+      buffer.write_bytes(array->bytes);
+      given.emplace_back(name, buffer);
+    }
+  }
+  for (const auto& [name, value] : inputs.values) {
+    const auto* same = std::get_if<SameBufferAs>(&value);
+    if (same == nullptr) continue;
+    const auto other = std::ranges::find(given, same->name, &NamedArguments::value_type::first);
+    if (other == given.end() || !other->second.is_buffer()) {
+      throw ArgumentError(
+          fmt::format("{}=@{} needs a list or a file for {}", name, same->name, ir::quoted(same->name)));
+    }
+    given.emplace_back(name, Argument(other->second));
+  }
+  arguments_ = kernel_.complete(given);
+}
+
+std::string Launch::run_quietly() const {
+  const auto printed = std::make_shared<std::string>();
+  kernel_.device().set_print_handler([printed](std::string_view text) { *printed += text; });
+  run();
+  return *printed;
+}
+
+Array Launch::read(std::size_t parameter) const {
+  const Buffer& buffer = arguments_[parameter].buffer();
+  Array array = Array::zeros(buffer.type(), buffer.shape());
+  buffer.read_bytes(array.bytes);
+  return array;
+}
+
+Destinations::Destinations(const Kernel& kernel, const std::vector<std::string>& words)
+    : files_(kernel.parameters().size()) {
+  for (const std::string& word : words) {
+    const auto [name, file] = split_assignment(word, "--out NAME=FILE.npy");
+    if (file.empty()) throw UsageError("--out " + word + " names no file");
+    const std::size_t parameter = written_parameter(kernel, name);
+    if (has(parameter)) throw ArgumentError("--out names " + ir::quoted(name) + " twice");
+    files_[parameter] = file;
+  }
+}
+
+tools::OutputFiles Destinations::stage(const Launch& launch) const {
+  tools::OutputFiles files;
+  for (std::size_t parameter = 0; parameter < files_.size(); ++parameter) {
+    if (has(parameter)) files.add_npy(files_[parameter], launch.read(parameter));
+  }
+  return files;
+}
+
+void RunOptions::declare(Options& options) {
+  source.declare(options);
+  inputs.declare(options);
+  options.add("--out", "NAME=FILE.npy", outputs, "Save a written buffer to a file");
+  code.declare(options);
+}
+
+void declare_device(Options& options, std::string& device) {
+  device = "cpu";
+  options.add("--device", "NAME", device, "cpu (the default), ref, opencl[:N] or cuda[:N]");
+}
+
+std::vector<Device> open_devices(const std::vector<std::string>& names) {
+  std::vector<Device> devices;
+  for (const std::string& name : names) {
+    Device device = Device::open(name);
+    if (std::ranges::find(devices, device) == devices.end()) devices.push_back(std::move(device));
+  }
+  if (names.empty()) {
+    for (const DeviceInfo& info : list_devices()) devices.push_back(Device::open(info.id));
+  }
+  return devices;
+}
+
+}  // namespace kernsmith::cli

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <kernsmith/device.hpp>
+
+#include "tools/arrays/array.hpp"
+#include "tools/arrays/output_files.hpp"
+#include "tools/cli/source.hpp"
+
+namespace kernsmith::cli {
+
+using tools::Array;
+
+/// `y=@x`: the very buffer that another parameter gets.
+struct SameBufferAs {
+  std::string name;
+};
+
+/// What a user gives a launch, read and converted, and not yet on any device.
+struct Inputs {
+  std::vector<std::pair<std::string, std::variant<Scalar, Array, SameBufferAs>>> values;
+  std::optional<Dim3> grid;
+};
+
+/// The NAME=VALUE words, `--grid` and `--cast`.
+struct InputOptions {
+  std::vector<std::string> assignments;
+  std::string grid;
+  bool cast = false;
+
+  void declare(Options& options);
+  /// Files are looked for from `folder`.
+  [[nodiscard]] Inputs read(const Kernel& kernel, const std::filesystem::path& folder = {}) const;
+};
+
+/// A list or a .npy file, as elements of the buffer's type.
+Array read_array(const Parameter& buffer, const std::string& value, bool cast, const std::filesystem::path& folder);
+
+/// The position of a parameter that the kernel can write. Throws ArgumentError.
+std::size_t written_parameter(const Kernel& kernel, const std::string& name);
+std::vector<std::size_t> written_parameters(const Kernel& kernel);
+
+/// How a device is to compile.
+struct CodeOptions {
+  std::string arch;
+  std::string via;
+
+  void declare(Options& options);
+  [[nodiscard]] CompileOptions compile_options() const;
+  /// Takes a module that is specialised already.
+  [[nodiscard]] CompiledKernel compile(const Device& device, const Module& module, const KernelChoice& choice) const;
+};
+
+/// A kernel with all its arguments on its device.
+class Launch {
+ public:
+  Launch(CompiledKernel kernel, const Inputs& inputs);
+
+  void run() const { kernel_.run(arguments_, grid_); }
+  /// Runs, and gives what the kernel printed instead of showing it.
+  [[nodiscard]] std::string run_quietly() const;
+
+  [[nodiscard]] const Kernel& kernel() const { return kernel_.kernel(); }
+  [[nodiscard]] Array read(std::size_t parameter) const;
+
+ private:
+  CompiledKernel kernel_;
+  std::vector<Argument> arguments_;
+  std::optional<Dim3> grid_;
+};
+
+/// Where `--out` sends written buffers.
+class Destinations {
+ public:
+  /// Throws unless each NAME=FILE word names a written buffer, and none twice.
+  Destinations(const Kernel& kernel, const std::vector<std::string>& words);
+
+  [[nodiscard]] bool has(std::size_t parameter) const { return !files_[parameter].empty(); }
+  /// The buffers as they are now, ready to commit.
+  [[nodiscard]] tools::OutputFiles stage(const Launch& launch) const;
+
+ private:
+  std::vector<std::filesystem::path> files_;
+};
+
+/// What `run` takes, less the device. The commands that take "run's arguments" share it.
+struct RunOptions {
+  SourceOptions source;
+  InputOptions inputs;
+  CodeOptions code;
+  std::vector<std::string> outputs;
+
+  void declare(Options& options);
+};
+
+/// `--device`, for a command that uses one.
+void declare_device(Options& options, std::string& device);
+
+/// The named devices, or else all that the machine has.
+std::vector<Device> open_devices(const std::vector<std::string>& names);
+
+}  // namespace kernsmith::cli

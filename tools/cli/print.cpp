@@ -1,0 +1,32 @@
+#include <iostream>
+
+#include "tools/cli/command.hpp"
+#include "tools/cli/source.hpp"
+
+namespace kernsmith::cli {
+namespace {
+
+class Print : public Command {
+ public:
+  void declare(Options& options) override {
+    options.describe("Print the IR in canonical text, which parses back to the same IR",
+                     {"kernsmith print matmul.kir -D T=f64 > matmul_f64.kir"});
+    source_.declare(options);
+  }
+
+  int run() override {
+    const Module module = source_.load();
+    static_cast<void>(source_.choice.named_or_all(module));
+    std::cout << module.to_string();
+    return 0;
+  }
+
+ private:
+  SourceOptions source_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_print_command() { return std::make_unique<Print>(); }
+
+}  // namespace kernsmith::cli

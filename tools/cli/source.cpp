@@ -1,0 +1,62 @@
+#include "tools/cli/source.hpp"
+
+#include <iostream>
+
+#include "ir/limits.hpp"
+#include "ir/spelling.hpp"
+
+namespace kernsmith::cli {
+
+void KernelChoice::declare(Options& options) {
+  options.add("--kernel", "NAME", name, "The kernel, in a file that has several");
+  options.add("-D", "NAME=VALUE", defines, "Replace a constant or a type alias");
+  options.flag("--unchecked", unchecked, "Leave out bounds checks and asserts");
+}
+
+Module KernelChoice::specialise(const Module& module) const {
+  Defines values;
+  for (const std::string& word : defines) values.push_back(split_assignment(word, "-D NAME=VALUE"));
+  return values.empty() ? module : module.specialise(values);
+}
+
+Kernel KernelChoice::one(const Module& module) const {
+  const Kernel kernel = module.kernel(name);
+  return unchecked ? kernel.unchecked() : kernel;
+}
+
+std::vector<Kernel> KernelChoice::named_or_all(const Module& module) const {
+  if (!name.empty()) return {one(module)};
+  std::vector<Kernel> kernels = module.kernels();
+  if (unchecked) {
+    for (Kernel& kernel : kernels) kernel = kernel.unchecked();
+  }
+  return kernels;
+}
+
+void SourceOptions::declare(Options& options) {
+  options.add("FILE", "", file, "A kernel file, or - for standard input").required();
+  choice.declare(options);
+}
+
+Module SourceOptions::load() const {
+  return choice.specialise(file == "-" ? Module::parse(read_source(std::cin), "<stdin>") : Module::load(file));
+}
+
+std::pair<std::string, std::string> split_assignment(const std::string& word, const std::string& form) {
+  const std::size_t equals = word.find('=');
+  if (equals == std::string::npos || equals == 0)
+    throw UsageError("expected " + form + ", but got " + ir::quoted(word));
+  return {word.substr(0, equals), word.substr(equals + 1)};
+}
+
+std::string read_source(std::istream& in) {
+  std::string text;
+  std::string piece(std::size_t{1} << 16, '\0');
+  while (in && text.size() <= limits::source_bytes) {
+    in.read(piece.data(), static_cast<std::streamsize>(piece.size()));
+    text.append(piece, 0, in.gcount());
+  }
+  return text;
+}
+
+}  // namespace kernsmith::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/cli/launch.hpp"
+
+namespace kernsmith::cli {
+
+/// One `expect` directive.
+struct Expectation {
+  std::vector<std::string> assignments;
+  std::int64_t ulp = 0;
+};
+
+/// A `run` or `check` directive and those that belong to it, for one combination of the values of its `each`.
+struct TestCase {
+  std::uint32_t line = 0;
+  bool launches = false;
+  KernelChoice choice;
+  InputOptions inputs;
+  std::vector<Expectation> expectations;
+  std::string printed;
+  std::optional<std::vector<std::string>> failure_words;
+  std::vector<std::string> only_on;
+};
+
+/// An `error` directive.
+struct ExpectedError {
+  std::uint32_t line = 0;
+  std::string text;
+};
+
+/// A test file, or its part between two `---` directives.
+struct TestSource {
+  std::string text;  ///< With empty lines for the parts before it, so that lines keep their numbers.
+  std::vector<TestCase> cases;
+  std::vector<ExpectedError> errors;
+};
+
+/// Reads the directives that docs/testing.md describes. Gives the sources that have a case. Throws FileError, or
+/// SourceError for a wrong directive.
+std::vector<TestSource> read_test_file(const std::filesystem::path& path);
+
+}  // namespace kernsmith::cli
