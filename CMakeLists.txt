@@ -14,6 +14,7 @@ endif()
 
 include(cmake/Layers.cmake)
 include(cmake/Embed.cmake)
+include(cmake/CudaToolkit.cmake)
 
 find_package(fmt REQUIRED)
 
