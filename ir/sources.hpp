@@ -18,10 +18,22 @@ struct Location {
   auto operator<=>(const Location&) const = default;
 };
 
-struct SourceFile {
-  std::string name;
-  std::string text;
-  bool foreign = false;  ///< A front end's own file, whose places the text form must spell out.
+class SourceFile {
+ public:
+  /// A foreign file is a front end's own, whose places the text form must spell out.
+  SourceFile(std::string name, std::string text, bool foreign);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::string& text() const { return text_; }
+  [[nodiscard]] bool foreign() const { return foreign_; }
+  /// Without its line end; empty if there is no such line.
+  [[nodiscard]] std::string_view line(std::uint32_t number) const;
+
+ private:
+  std::string name_;
+  std::string text_;
+  bool foreign_;
+  std::vector<std::uint32_t> line_starts_;
 };
 
 /// The files that a module's places refer to.

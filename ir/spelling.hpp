@@ -12,7 +12,7 @@ std::string nearest_name(std::string_view name, const std::vector<std::string>& 
 /// "; did you mean 'x'?" for that name, or empty.
 std::string did_you_mean(std::string_view name, const std::vector<std::string>& known);
 
-/// The text between two `quote`s, with backslash escapes for the quote, the backslash and control characters.
-std::string quoted(std::string_view text, char quote = '\'');
+/// The text between two `mark`s, with backslash escapes for the mark, the backslash and control characters.
+std::string quote(std::string_view text, char mark = '\'');
 
 }  // namespace kernsmith::ir

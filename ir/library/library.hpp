@@ -18,4 +18,7 @@ std::shared_ptr<const Function> library_function(std::string_view file, std::str
 /// The function that gives a 2-ulp operation its value on f32 or f64: `exp_f32` in math_f32.kir, and so on.
 std::shared_ptr<const Function> math_function(Op op, Type type);
 
+/// The text that `import "kernsmith/NAME.kir";` stands for: that of NAME.kir in the folder `imports`.
+std::optional<std::string_view> bundled_source(std::string_view import_path);
+
 }  // namespace kernsmith::ir

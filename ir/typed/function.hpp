@@ -26,7 +26,7 @@ struct Inst {
   Id target = none;
   std::array<BodyId, 2> bodies{none, none};
   std::uint8_t width = 1;
-  bool yields = false;  ///< An If that has a value.
+  bool yields = false;  ///< An If or a CallExtern that has a value.
   /// The operands never reach a case where a target's own instruction and the language differ: no overflow, zero
   /// divisor, oversized shift, out-of-range conversion, wrapping loop counter, or NaN or -0 that matters to Min or Max.
   bool plain = false;

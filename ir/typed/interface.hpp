@@ -50,12 +50,14 @@ struct FaultSite {
   std::size_t axis = 0;
   std::size_t rank = 1;
   bool unsigned_index = false;
+  bool is_shape = false;  ///< An array passed to a function has `index` elements along the axis, not `size`.
 };
 
 /// A print buffer is an array of u32. Word 0, zero before a launch, counts the words that records asked for; word 1
 /// says how many there are room for; word 2, zero before a launch, is set if one did not fit. Records follow from word
-/// `header_words`: 1 + an index into Interface::prints, the block's x, y and z, `thread_idx.linear`, and then each value
-/// as two words, the low one first. A record that does not fit leaves a 0 in place of its first word, if that fits.
+/// `header_words`: 1 + an index into Interface::prints, the block's x, y and z, `thread_idx.linear`, and then each
+/// value as two words, the low one first. A record that does not fit leaves a 0 in place of its first word, if that
+/// fits.
 struct PrintFormat {
   static constexpr std::size_t header_words = 4;
   static constexpr std::size_t record_words = 5;
@@ -93,6 +95,9 @@ struct Interface {
   bool uses_f64 = false;
   bool uses_64_bit_atomics = false;
 };
+
+/// The site for an Assert, or for one axis of an access.
+FaultSite fault_site(const Function& function, const Sources& sources, const Inst& inst, std::size_t axis = 0);
 
 /// The error that a filled record stands for.
 KernelFault describe_fault(const std::string& kernel, const FaultSite& site, std::int64_t index, std::int64_t size);

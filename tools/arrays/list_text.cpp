@@ -35,7 +35,7 @@ class ListParser {
   };
 
   [[noreturn]] void fail(const std::string& problem) const {
-    throw ArgumentError(problem + (rest_.empty() ? ", at the end" : ", at " + ir::quoted(rest_.substr(0, 20))));
+    throw ArgumentError(problem + (rest_.empty() ? ", at the end" : ", at " + ir::quote(rest_.substr(0, 20))));
   }
 
   bool next_is(std::string_view token) {

@@ -45,14 +45,14 @@ class HeaderParser {
     expect("{");
     while (!take("}")) {
       const std::string_view key = quoted_text();
-      if (std::erase(missing, key) == 0) damaged("an unknown or repeated key, " + ir::quoted(key.substr(0, 40)));
+      if (std::erase(missing, key) == 0) damaged("an unknown or repeated key, " + ir::quote(key.substr(0, 40)));
       expect(":");
       if (key == "descr") element_type();
       if (key == "fortran_order") axis_order();
       if (key == "shape") shape();
       if (!next_is("}")) expect(",");
     }
-    if (!missing.empty()) damaged("no " + ir::quoted(missing.front()));
+    if (!missing.empty()) damaged("no " + ir::quote(missing.front()));
     return header_;
   }
 
@@ -106,7 +106,7 @@ class HeaderParser {
     };
     const auto* kind = std::ranges::find_if(kinds, [&](const auto& entry) { return code.starts_with(entry.first); });
     unsupported(fmt::format("{} ({})", kind == std::end(kinds) ? "elements of an unknown type" : kind->second,
-                            ir::quoted(description.substr(0, 40))));
+                            ir::quote(description.substr(0, 40))));
   }
 
   void axis_order() {

@@ -25,7 +25,7 @@ std::optional<std::string> printed_difference(const Outcome& outcome, const Outc
   std::istringstream there(reference.printed);
   const auto next_line = [](std::istream& in) {
     std::string line;
-    return std::getline(in, line) ? ir::quoted(line, '"') : "nothing";
+    return std::getline(in, line) ? ir::quote(line, '"') : "nothing";
   };
   for (int number = 1; here || there; ++number) {
     const std::string mine = next_line(here);

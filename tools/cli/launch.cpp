@@ -24,7 +24,7 @@ Dim3 parse_grid(const std::string& text) {
     if (next == end) return grid;
     at = next + 1;
   }
-  throw UsageError("expected --grid X, X,Y or X,Y,Z in whole numbers of blocks, but got " + ir::quoted(text));
+  throw UsageError("expected --grid X, X,Y or X,Y,Z in whole numbers of blocks, but got " + ir::quote(text));
 }
 
 std::string signature_of(const Parameter& parameter) {
@@ -39,7 +39,7 @@ auto reading(const std::string& name, const Read& read) {
   try {
     return read();
   } catch (const ArgumentError& error) {
-    throw ArgumentError(fmt::format("the value of {}: {}", ir::quoted(name), error.what()));
+    throw ArgumentError(fmt::format("the value of {}: {}", ir::quote(name), error.what()));
   }
 }
 
@@ -47,14 +47,14 @@ Array read_file(const Parameter& parameter, const std::filesystem::path& path, b
   Array array = tools::read_npy(path);
   if (array.shape.size() != parameter.dims.size()) {
     throw ArgumentError(fmt::format("{} has shape {}, with {} axes, but {} is {}, with {}", path.string(),
-                                    tools::shape_text(array.shape), array.shape.size(), ir::quoted(parameter.name),
+                                    tools::shape_text(array.shape), array.shape.size(), ir::quote(parameter.name),
                                     signature_of(parameter), parameter.dims.size()));
   }
   if (array.type == parameter.type) return array;
   if (const auto lost = cast ? std::nullopt : tools::first_inexact(array, parameter.type)) {
     throw ArgumentError(
         fmt::format("{} holds {}, but {} is {}, which cannot hold {} (at {}) exactly; add --cast to convert it anyway",
-                    path.string(), to_string(array.type), ir::quoted(parameter.name), to_string(parameter.type),
+                    path.string(), to_string(array.type), ir::quote(parameter.name), to_string(parameter.type),
                     array.at(*lost).to_string(), tools::index_text(array.shape, *lost)));
   }
   return tools::cast(array, parameter.type);
@@ -77,8 +77,8 @@ Parameter find_argument(const Kernel& kernel, const std::string& name) {
     names.push_back(parameter.name);
     list += (list.empty() ? "" : ", ") + parameter.name;
   }
-  throw ArgumentError(fmt::format("kernel {} has no parameter or size {} (it has {}){}", ir::quoted(kernel.name()),
-                                  ir::quoted(name), list.empty() ? "none" : list, ir::did_you_mean(name, names)));
+  throw ArgumentError(fmt::format("kernel {} has no parameter or size {} (it has {}){}", ir::quote(kernel.name()),
+                                  ir::quote(name), list.empty() ? "none" : list, ir::did_you_mean(name, names)));
 }
 
 bool is_written(const Parameter& parameter) { return parameter.access && parameter.access != Access::In; }
@@ -98,7 +98,7 @@ Inputs InputOptions::read(const Kernel& kernel, const std::filesystem::path& fol
   for (const std::string& word : assignments) {
     const auto [name, value] = split_assignment(word, "NAME=VALUE");
     const Parameter parameter = find_argument(kernel, name);
-    if (!seen.insert(name).second) throw ArgumentError(ir::quoted(name) + " is given twice");
+    if (!seen.insert(name).second) throw ArgumentError(ir::quote(name) + " is given twice");
     if (!parameter.access) {
       inputs.values.emplace_back(name, read_scalar(parameter, value, cast, folder));
     } else if (value.starts_with('@') && !value.ends_with(".npy")) {
@@ -119,7 +119,7 @@ Array read_array(const Parameter& buffer, const std::string& value, bool cast, c
   const bool is_number = value.find_first_not_of("0123456789+-.,e ") == std::string::npos;
   if (value.empty() || (is_number && !std::filesystem::exists(folder / value, ignored))) {
     throw ArgumentError(fmt::format("{} is a buffer, {}: give a list such as [1,2,3] or a .npy file, not {}",
-                                    ir::quoted(buffer.name), signature_of(buffer), ir::quoted(value)));
+                                    ir::quote(buffer.name), signature_of(buffer), ir::quote(value)));
   }
   return read_file(buffer, folder / value, cast);
 }
@@ -127,7 +127,7 @@ Array read_array(const Parameter& buffer, const std::string& value, bool cast, c
 std::size_t written_parameter(const Kernel& kernel, const std::string& name) {
   if (!is_written(find_argument(kernel, name))) {
     throw ArgumentError(
-        fmt::format("{} is not an out or inout buffer of kernel {}", ir::quoted(name), ir::quoted(kernel.name())));
+        fmt::format("{} is not an out or inout buffer of kernel {}", ir::quote(name), ir::quote(kernel.name())));
   }
   return std::ranges::find(kernel.parameters(), name, &Parameter::name) - kernel.parameters().begin();
 }
@@ -172,7 +172,7 @@ Launch::Launch(CompiledKernel kernel, const Inputs& inputs) : kernel_(std::move(
     const auto other = std::ranges::find(given, same->name, &NamedArguments::value_type::first);
     if (other == given.end() || !other->second.is_buffer()) {
       throw ArgumentError(
-          fmt::format("{}=@{} needs a list or a file for {}", name, same->name, ir::quoted(same->name)));
+          fmt::format("{}=@{} needs a list or a file for {}", name, same->name, ir::quote(same->name)));
     }
     given.emplace_back(name, Argument(other->second));
   }
@@ -199,7 +199,7 @@ Destinations::Destinations(const Kernel& kernel, const std::vector<std::string>&
     const auto [name, file] = split_assignment(word, "--out NAME=FILE.npy");
     if (file.empty()) throw UsageError("--out " + word + " names no file");
     const std::size_t parameter = written_parameter(kernel, name);
-    if (has(parameter)) throw ArgumentError("--out names " + ir::quoted(name) + " twice");
+    if (has(parameter)) throw ArgumentError("--out names " + ir::quote(name) + " twice");
     files_[parameter] = file;
   }
 }

@@ -13,10 +13,10 @@ std::string describe_unknown_word(const CLI::App& app, const std::string& word) 
   if (word.starts_with('-')) {
     for (const CLI::Option* option : app.get_options()) known.push_back(option->get_name());
     const std::string name = word.substr(0, word.find('='));
-    return "unknown option " + ir::quoted(name) + ir::did_you_mean(name, known);
+    return "unknown option " + ir::quote(name) + ir::did_you_mean(name, known);
   }
   for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
-  return (known.empty() ? "unexpected argument " : "unknown command ") + ir::quoted(word) +
+  return (known.empty() ? "unexpected argument " : "unknown command ") + ir::quote(word) +
          ir::did_you_mean(word, known);
 }
 

@@ -50,7 +50,7 @@ class SourceTester {
     const std::string_view message = error->what();
     for (const std::string& word : *test.failure_words) {
       if (message.find(word) == std::string_view::npos) {
-        return {"the error should hold " + ir::quoted(word, '"') + ", but it is:", error_text(*error)};
+        return {"the error should hold " + ir::quote(word, '"') + ", but it is:", error_text(*error)};
       }
     }
     return {};
@@ -70,7 +70,7 @@ class SourceTester {
     for (const ExpectedError& mark : source_.errors) {
       if (std::ranges::any_of(found, [&](const Diagnostic& one) { return matches(one, mark); })) continue;
       complaints.push_back(fmt::format("line {} should have an error{}", mark.line,
-                                       mark.text.empty() ? "" : " that holds " + ir::quoted(mark.text, '"')));
+                                       mark.text.empty() ? "" : " that holds " + ir::quote(mark.text, '"')));
     }
     for (const Diagnostic& one : found) {
       const auto marks_it = [&](const ExpectedError& mark) { return matches(one, mark); };
@@ -98,8 +98,8 @@ class SourceTester {
       }
     }
     if (printed != test.printed) {
-      complaints.push_back("it printed " + ir::quoted(printed, '"') + ", but should print " +
-                           ir::quoted(test.printed, '"'));
+      complaints.push_back("it printed " + ir::quote(printed, '"') + ", but should print " +
+                           ir::quote(test.printed, '"'));
     }
     return complaints;
   }

@@ -73,10 +73,10 @@ class CaseReader {
 
     const std::vector<std::string> known = {"run", "check", "each", "expect", "prints", "fails", "only", "error"};
     if (std::ranges::find(known, name) == known.end()) {
-      throw UsageError("unknown directive " + ir::quoted(name) + ir::did_you_mean(name, known));
+      throw UsageError("unknown directive " + ir::quote(name) + ir::did_you_mean(name, known));
     }
-    if (!open_) throw UsageError(ir::quoted(name) + " needs a 'run' or a 'check' before it");
-    if (!open_->launches && name != "each" && name != "fails") throw UsageError(ir::quoted(name) + " needs a 'run'");
+    if (!open_) throw UsageError(ir::quote(name) + " needs a 'run' or a 'check' before it");
+    if (!open_->launches && name != "each" && name != "fails") throw UsageError(ir::quote(name) + " needs a 'run'");
     if (name == "each") each(words_of(directive.rest));
     if (name == "expect") expect(words_of(directive.rest));
     if (name == "prints") open_->printed += directive.rest + '\n';

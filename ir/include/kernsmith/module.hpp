@@ -32,7 +32,7 @@ class Module {
  public:
   explicit Module(std::shared_ptr<const syntax::Tree> tree);
 
-  /// Throws CompileError for faults of syntax. `name` stands for the file in messages.
+  /// Throws CompileError for faults of syntax. `name` stands for the file in messages, and imports are found beside it.
   static Module parse(std::string_view source, std::string_view name = "<text>");
   /// Reads and parses a file. Throws FileError or CompileError.
   static Module load(const std::filesystem::path& path);
@@ -45,6 +45,8 @@ class Module {
   [[nodiscard]] Module specialise(const Defines& defines) const;
 
   [[nodiscard]] std::vector<std::string> kernel_names() const;
+  /// The files that its imports read.
+  [[nodiscard]] const std::vector<std::filesystem::path>& imported_files() const;
 
   /// Verifies the whole module, and gives its kernels in order. Throws CompileError with all that is wrong.
   [[nodiscard]] std::vector<Kernel> kernels() const;

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ir/syntax/tree.hpp"
+#include "ir/typed/checked_kernel.hpp"
+
+/// The verifier: it resolves names, gives types, inlines users' functions, and checks uniformity. Each of these throws
+/// CompileError with all the faults that it finds.
+namespace kernsmith::check {
+
+/// The module's constants, aliases and functions, and its kernels or only the named one.
+std::vector<std::shared_ptr<const ir::CheckedKernel>> verify(const syntax::Tree& tree,
+                                                             std::optional<std::string_view> only_kernel);
+
+/// One function of a file of the library, as ir::library_function describes it.
+ir::Function verify_library_function(const syntax::Tree& tree, std::string_view name, std::optional<Type> type);
+
+/// The value of a constant expression that stands outside every function.
+Scalar verify_constant(const syntax::Tree& tree, syntax::NodeId expression, Type type);
+
+}  // namespace kernsmith::check

@@ -1,0 +1,27 @@
+#include <kernsmith/kernel.hpp>
+
+#include "ir/typed/checked_kernel.hpp"
+
+namespace kernsmith {
+
+Kernel::Kernel(std::shared_ptr<const ir::CheckedKernel> checked) : checked_(std::move(checked)) {}
+
+const ir::CheckedKernel& Kernel::checked() const {
+  if (!checked_) throw ArgumentError("this Kernel has been moved from");
+  return *checked_;
+}
+
+const std::string& Kernel::name() const { return checked().signature.name; }
+const std::vector<Parameter>& Kernel::parameters() const { return checked().signature.parameters; }
+const std::vector<BoundSize>& Kernel::sizes() const { return checked().signature.sizes; }
+const Dim3& Kernel::block() const { return checked().signature.block; }
+bool Kernel::is_fast() const { return checked().fast; }
+
+Kernel Kernel::unchecked() const {
+  if (checked().unchecked) return *this;
+  auto copy = std::make_shared<ir::CheckedKernel>(checked());
+  copy->unchecked = true;
+  return Kernel(std::move(copy));
+}
+
+}  // namespace kernsmith

@@ -1,0 +1,149 @@
+#include <kernsmith/module.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "ir/check/verify.hpp"
+#include "ir/limits.hpp"
+#include "ir/spelling.hpp"
+#include "ir/syntax/expression_parser.hpp"
+#include "ir/syntax/parser.hpp"
+
+namespace kernsmith {
+
+using ir::quote;
+using syntax::Item;
+
+namespace {
+
+std::string listed(const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + quote(name);
+  return text;
+}
+
+/// A constant and an alias may share a name; the value then tells which is meant.
+Item& item_to_define(syntax::Tree& tree, const std::string& name, const std::string& value) {
+  Item* found = nullptr;
+  std::vector<std::string> known;
+  for (Item& item : tree.items) {
+    if (item.kind > Item::Kind::Alias) continue;
+    known.push_back(tree.names[item.name]);
+    const bool suits_value = (item.kind == Item::Kind::Alias) == type_named(value).has_value();
+    if (known.back() == name && (found == nullptr || suits_value)) found = &item;
+  }
+  if (found != nullptr) return *found;
+  throw ArgumentError(
+      fmt::format("there is no constant or type {} to define{}", quote(name), ir::did_you_mean(name, known)));
+}
+
+void define(Builder& builder, const std::string& name, const std::string& value) {
+  syntax::BuilderState& state = builder.state();
+  Item& item = item_to_define(state.tree, name, value);
+  const bool is_alias = item.kind == Item::Kind::Alias;
+  state.sources.files.emplace_back("-D " + name, value, false);
+  try {
+    syntax::ExpressionParser parser(builder, value, static_cast<std::uint32_t>(state.sources.files.size() - 1));
+    (is_alias ? item.type : item.value) = state.use(is_alias ? parser.type() : parser.expression());
+    parser.expect_end();
+  } catch (const syntax::SyntaxError& error) {
+    throw CompileError({state.sources.diagnose(error.where, error.message)});
+  }
+  std::erase_if(state.tree.items,
+                [&](const Item& each) { return each.kind == Item::Kind::Tune && state.tree.names[each.name] == name; });
+}
+
+bool meets_conditions(const syntax::Tree& tree) {
+  return std::ranges::all_of(tree.items, [&](const Item& item) {
+    return item.kind != Item::Kind::TuneWhere || check::verify_constant(tree, item.value, Type::Bool).as<bool>();
+  });
+}
+
+}  // namespace
+
+Module::Module(std::shared_ptr<const syntax::Tree> tree) : tree_(std::move(tree)) {}
+
+const syntax::Tree& Module::tree() const {
+  if (!tree_) throw ArgumentError("this Module has been moved from");
+  return *tree_;
+}
+
+Module Module::parse(std::string_view source, std::string_view name) { return syntax::parse(source, name); }
+Module Module::load(const std::filesystem::path& path) { return parse(syntax::read_source(path), path.string()); }
+
+std::string Module::to_string() const {
+  const ir::DefaultFloatMode mode;
+  return syntax::print(tree());
+}
+
+bool Module::operator==(const Module& other) const { return to_string() == other.to_string(); }
+
+const std::vector<std::filesystem::path>& Module::imported_files() const { return tree().imported_files; }
+
+Module Module::specialise(const Defines& defines) const {
+  if (defines.empty()) return *this;
+  Builder builder;
+  builder.state() = syntax::BuilderState(tree());
+  std::set<std::string_view> seen;
+  for (const auto& [name, value] : defines) {
+    if (!seen.insert(name).second) throw ArgumentError(quote(name) + " is defined twice");
+    define(builder, name, value);
+  }
+  return builder.finish();
+}
+
+std::vector<std::string> Module::kernel_names() const {
+  std::vector<std::string> names;
+  for (const Item& item : tree().items) {
+    if (item.kind == Item::Kind::Kernel) names.push_back(tree().names[item.name]);
+  }
+  return names;
+}
+
+std::vector<Kernel> Module::kernels() const {
+  std::vector<Kernel> kernels;
+  for (auto& checked : check::verify(tree(), std::nullopt)) kernels.emplace_back(std::move(checked));
+  return kernels;
+}
+
+Kernel Module::kernel(std::string_view name) const {
+  const std::vector<std::string> names = kernel_names();
+  const std::string file = tree().sources->files.empty() ? "the module" : tree().sources->files[0].name();
+  if (names.empty()) throw ArgumentError(file + " has no kernel");
+  if (name.empty() && names.size() == 1) name = names[0];
+  if (std::ranges::find(names, name) != names.end()) return Kernel(check::verify(tree(), name).front());
+  if (name.empty()) throw ArgumentError(fmt::format("{} has several kernels; name one of {}", file, listed(names)));
+  const std::string hint = ir::did_you_mean(name, names);
+  throw ArgumentError(
+      fmt::format("{} has no kernel {}{}", file, quote(name), hint.empty() ? "; it has " + listed(names) : hint));
+}
+
+TuningSpace Module::tuning_space() const {
+  TuningSpace space;
+  std::vector<Defines> combinations{{}};
+  for (const Item& item : tree().items) {
+    if (item.kind == Item::Kind::TuneTolerance)
+      space.tolerance = check::verify_constant(tree(), item.value, Type::F64).as<double>();
+    if (item.kind != Item::Kind::Tune) continue;
+    if (combinations.size() * item.operands.size() > limits::tuning_candidates) {
+      throw CompileError({tree().sources->diagnose(
+          item.where, fmt::format("the candidates pass the limit of {} combinations", limits::tuning_candidates))});
+    }
+    std::vector<Defines> longer;
+    for (const Defines& earlier : combinations) {
+      for (const syntax::NodeId candidate : item.operands) {
+        longer.emplace_back(earlier).emplace_back(tree().names[item.name], syntax::print_expression(tree(), candidate));
+      }
+    }
+    combinations = std::move(longer);
+  }
+  for (Defines& defines : combinations) {
+    if (!defines.empty() && meets_conditions(specialise(defines).tree()))
+      space.candidates.push_back(std::move(defines));
+  }
+  return space;
+}
+
+}  // namespace kernsmith

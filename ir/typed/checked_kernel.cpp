@@ -1,0 +1,149 @@
+#include "ir/typed/checked_kernel.hpp"
+
+#include <limits>
+
+#include <fmt/core.h>
+
+#include "ir/spelling.hpp"
+#include "ir/typed/evaluate.hpp"
+
+namespace kernsmith::ir {
+namespace {
+
+void append_identity(std::string& out, const Function& function) {
+  out += dump(function);
+  for (const auto& table : function.tables) {
+    out.append(reinterpret_cast<const char*>(table->elements.data()), table->elements.size() * sizeof(std::uint64_t));
+  }
+  for (const auto& callee : function.callees) {
+    for (const Type type : callee->parameters) out += to_string(type);
+  }
+  for (const std::string& text : function.texts) out += quote(text);
+  for (const Inst& inst : function.insts) out.append(reinterpret_cast<const char*>(&inst.where), sizeof inst.where);
+}
+
+std::string describe_values(const Signature& signature, std::span<const Scalar> values) {
+  std::string text;
+  const auto add = [&](const std::string& name, Scalar value) {
+    text += fmt::format("{}{} = {}", text.empty() ? " with " : ", ", name, value.to_string());
+  };
+  for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
+    if (!signature.parameters[i].access) add(signature.parameters[i].name, values[i]);
+  }
+  for (std::size_t i = 0; i < signature.sizes.size(); ++i) {
+    add(signature.sizes[i].name, values[signature.parameters.size() + i]);
+  }
+  return text;
+}
+
+std::vector<Scalar> compute(const Signature& signature, const Function& function, std::span<const Scalar> values,
+                            const char* what) {
+  try {
+    const DefaultFloatMode mode;
+    return interpret(function, values, Overflow::Fails);
+  } catch (const EvaluationFailure& failure) {
+    throw ArgumentError(fmt::format("{} of kernel {} cannot be computed{}: {} (line {}, column {})", what,
+                                    quote(signature.name), describe_values(signature, values), failure.reason,
+                                    failure.where.line, failure.where.column));
+  }
+}
+
+Dim3 own_grid(const Signature& signature, std::span<const Scalar> values) {
+  if (signature.grid_rule == GridRule::Caller) {
+    throw ArgumentError(fmt::format("kernel {} has neither grid(...) nor threads(...), so the launch must give a grid",
+                                    quote(signature.name)));
+  }
+  const std::vector<Scalar> counts = compute(signature, signature.grid, values, "the grid");
+  Dim3 grid{};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const Int128 count = integer_value(counts[axis]);
+    const Int128 unit = signature.grid_rule == GridRule::Threads && count > 0 ? signature.block[axis] : 1;
+    const Int128 blocks = (count + unit - 1) / unit;
+    grid[axis] = static_cast<std::int64_t>(std::min<Int128>(blocks, highest(Type::I64)));
+  }
+  return grid;
+}
+
+}  // namespace
+
+std::string identity(const CheckedKernel& kernel) {
+  const Signature& signature = kernel.signature;
+  std::string out =
+      fmt::format("{} {} {} {} {} {} {}\n", quote(signature.name), signature.block[0], signature.block[1],
+                  signature.block[2], static_cast<int>(signature.grid_rule), kernel.fast, kernel.unchecked);
+  for (const Parameter& parameter : signature.parameters) {
+    out += fmt::format("{} {} {}", quote(parameter.name), to_string(parameter.type),
+                       parameter.access ? to_string(*parameter.access) : "");
+    for (const std::string& dim : parameter.dims) out += quote(dim);
+  }
+  for (const BoundSize& size : signature.sizes) out += quote(size.name) + std::string(to_string(size.type));
+  for (const SourceFile& file : kernel.sources->files) out += quote(file.name());
+  for (const Function* function : {&signature.shapes, &signature.grid, &kernel.body}) append_identity(out, *function);
+  return out;
+}
+
+void bind_sizes(const Signature& signature, std::size_t parameter, std::span<const std::int64_t> shape,
+                std::span<Scalar> values, std::span<int> bound_by) {
+  const std::string& name = signature.parameters[parameter].name;
+  const std::vector<Axis>& axes = signature.axes[parameter];
+  if (shape.size() != axes.size()) {
+    throw ArgumentError(fmt::format("{} has {} {}, but kernel {} takes it with {}", quote(name), shape.size(),
+                                    shape.size() == 1 ? "axis" : "axes", quote(signature.name), axes.size()));
+  }
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    if (axes[axis].kind == Axis::Kind::Computed) continue;
+    const std::size_t index = axes[axis].index;
+    const BoundSize& size = signature.sizes[index];
+    Scalar& value = values[signature.parameters.size() + index];
+    if (bound_by[index] == unbound) {
+      if (shape[axis] > highest(size.type)) {
+        throw ArgumentError(
+            fmt::format("axis {} of {} has size {}, which does not fit the i32 {}; declare it as '{}: i64'", axis,
+                        quote(name), shape[axis], quote(size.name), size.name));
+      }
+      value = Scalar::from_bits(size.type, shape[axis]);
+      bound_by[index] = static_cast<int>(parameter);
+    } else if (integer_value(value) != shape[axis]) {
+      const std::string origin =
+          bound_by[index] == sized_by_caller ? "as given" : "from " + quote(signature.parameters[bound_by[index]].name);
+      throw ArgumentError(fmt::format("axis {} of {} has size {}, but {} is {} ({})", axis, quote(name), shape[axis],
+                                      size.name, value.to_string(), origin));
+    }
+  }
+}
+
+std::vector<std::int64_t> expected_shapes(const Signature& signature, std::span<const Scalar> values) {
+  std::vector<Scalar> computed;
+  std::vector<std::int64_t> sizes;
+  sizes.reserve(2 * signature.axes.size());
+  for (std::size_t parameter = 0; parameter < signature.axes.size(); ++parameter) {
+    for (std::size_t at = 0; at < signature.axes[parameter].size(); ++at) {
+      const Axis& axis = signature.axes[parameter][at];
+      const bool is_computed = axis.kind == Axis::Kind::Computed;
+      if (is_computed && computed.empty()) computed = compute(signature, signature.shapes, values, "a buffer's shape");
+      const Scalar size = is_computed ? computed[axis.index] : values[signature.parameters.size() + axis.index];
+      if (integer_value(size) < 0 || integer_value(size) > highest(Type::I64)) {
+        throw ArgumentError(fmt::format("axis {} of {} would have the {} size {} ({})", at,
+                                        quote(signature.parameters[parameter].name),
+                                        integer_value(size) < 0 ? "negative" : "too large", size.to_string(),
+                                        signature.parameters[parameter].dims[at]));
+      }
+      sizes.push_back(static_cast<std::int64_t>(integer_value(size)));
+    }
+  }
+  return sizes;
+}
+
+Dim3 launch_grid(const Signature& signature, std::span<const Scalar> values, const std::optional<Dim3>& from_caller) {
+  const Dim3 grid = from_caller ? *from_caller : own_grid(signature, values);
+  constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (grid[axis] >= 0 && grid[axis] <= most) continue;
+    throw ArgumentError(fmt::format("the grid of kernel {} is {} along {}: {}, where 0 to {} blocks are allowed",
+                                    quote(signature.name), grid[axis] < 0 ? "negative" : "too large", "xyz"[axis],
+                                    grid[axis], most));
+  }
+  return grid;
+}
+
+}  // namespace kernsmith::ir

@@ -1,0 +1,105 @@
+#include "ir/typed/interface.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include <fmt/core.h>
+
+#include "ir/spelling.hpp"
+#include "ir/typed/evaluate.hpp"
+
+namespace kernsmith::ir {
+
+FaultSite fault_site(const Function& function, const Sources& sources, const Inst& inst, std::size_t axis) {
+  FaultSite site;
+  site.location = sources.resolve(inst.where);
+  if (site.location.line != 0) {
+    // A generated kernel may be one long line with many checks, each of which would hold a copy.
+    constexpr std::size_t longest_line = 400;
+    const std::string_view line = sources.files[inst.where.file].line(inst.where.line);
+    if (line.size() <= longest_line) site.source_line = line;
+  }
+  if (inst.target == none) return site;
+  const Inst& array = function[inst.target];
+  site.array = array.name;
+  if (inst.imm != 0) site.alias = function.texts[inst.imm - 1];
+  site.rank = array.args.size();
+  site.is_shape = inst.op == Op::Assert;
+  site.axis = site.is_shape ? inst.width - 1 : axis;
+  site.unsigned_index = !site.is_shape && !is_signed_integer(function[inst.args[axis]].type);
+  return site;
+}
+
+KernelFault describe_fault(const std::string& kernel, const FaultSite& site, std::int64_t index, std::int64_t size) {
+  const std::string axis = site.rank > 1 ? fmt::format("axis {} of ", site.axis) : "";
+  std::string message = "assertion failed";
+  if (site.is_shape) {
+    message = fmt::format("{}{} has size {}, but the function takes {} with size {}", axis, quote(site.array), index,
+                          quote(site.alias.empty() ? site.array : site.alias), size);
+  } else if (!site.array.empty()) {
+    const std::string array =
+        site.alias.empty() ? quote(site.array) : fmt::format("{} (here {})", quote(site.array), quote(site.alias));
+    const std::string shown =
+        site.unsigned_index ? std::to_string(static_cast<std::uint64_t>(index)) : std::to_string(index);
+    message = fmt::format("index {} is out of bounds for {}{}, of size {},", shown, axis, array, size);
+  }
+  message += " in kernel " + quote(kernel);
+  return KernelFault({Diagnostic{Diagnostic::Severity::Error, message, site.location, site.source_line}});
+}
+
+void check_builtins_fit(const Signature& signature, const VariableSettings& builtins, const Dim3& grid) {
+  const Int128 blocks = Int128{grid[0]} * grid[1] * grid[2];
+  const auto check = [&](bool is_used, Builtin builtin, Int128 largest) {
+    if (!is_used || blocks == 0 || largest <= highest(Type::I32)) return;
+    throw ArgumentError(fmt::format(
+        "kernel {} uses {}, which does not fit an i32 in a grid of {} x {} x {} blocks of {} threads; compute it as an "
+        "i64 from block_idx and thread_idx",
+        quote(signature.name), to_string(builtin), grid[0], grid[1], grid[2], signature.block_threads()));
+  };
+  check(builtins.idx_global, Builtin::GlobalLinear, blocks * signature.block_threads() - 1);
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    check(builtins.absolute_idx[axis], along(Builtin::GlobalX, axis), Int128{grid[axis]} * signature.block[axis] - 1);
+  }
+  check(builtins.block_idx_global, Builtin::BlockLinear, blocks - 1);
+  check(builtins.grid_dim_global, Builtin::GridTotal, blocks);
+}
+
+std::string format_print(std::string_view format, std::span<const Scalar> values) {
+  std::string text;
+  std::size_t next = 0;
+  for (std::size_t at = 0; at < format.size(); ++at) {
+    const std::string_view pair = format.substr(at, 2);
+    text += pair == "{}" && next < values.size() ? values[next++].to_string() : std::string(1, format[at]);
+    if (pair == "{}" || pair == "{{" || pair == "}}") ++at;
+  }
+  return text + '\n';
+}
+
+std::string decode_prints(const std::vector<PrintFormat>& formats, std::span<const std::uint32_t> records) {
+  std::vector<std::span<const std::uint32_t>> whole;
+  while (!records.empty() && records[0] != 0 && records[0] <= formats.size()) {
+    const std::size_t words = PrintFormat::record_words + 2 * formats[records[0] - 1].types.size();
+    if (words > records.size()) break;
+    whole.push_back(records.first(words));
+    records = records.subspan(words);
+  }
+  // A thread's own records are already in its order.
+  std::ranges::stable_sort(whole, {},
+                           [](auto record) { return std::tuple(record[3], record[2], record[1], record[4]); });
+
+  std::string text;
+  std::vector<Scalar> values;
+  for (const auto record : whole) {
+    const PrintFormat& format = formats[record[0] - 1];
+    values.clear();
+    std::size_t at = PrintFormat::record_words;
+    for (const Type type : format.types) {
+      values.push_back(Scalar::from_bits(type, record[at] | std::uint64_t{record[at + 1]} << 32));
+      at += 2;
+    }
+    text += format_print(format.format, values);
+  }
+  return text;
+}
+
+}  // namespace kernsmith::ir

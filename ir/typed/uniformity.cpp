@@ -1,0 +1,221 @@
+#include "ir/typed/uniformity.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+namespace kernsmith::ir {
+namespace {
+
+Level thread_level(const Dim3& block, std::size_t axis) {
+  if (block[axis] == 1) return Level::Block;
+  const std::int64_t run = axis == 0 ? 1 : axis == 1 ? block[0] : block[0] * block[1];
+  return run % warp_size == 0 ? Level::Warp : Level::Thread;
+}
+
+Level builtin_level(Builtin builtin, const Dim3& block) {
+  switch (builtin) {
+    case Builtin::ThreadX:
+    case Builtin::ThreadY:
+    case Builtin::ThreadZ:
+    case Builtin::GlobalX:
+    case Builtin::GlobalY:
+    case Builtin::GlobalZ: return thread_level(block, axis_of(builtin));
+    case Builtin::GlobalLinear:
+    case Builtin::ThreadLinear:
+    case Builtin::Lane: return Level::Thread;
+    case Builtin::Warp: return Level::Warp;
+    default: return Level::Block;
+  }
+}
+
+}  // namespace
+
+/// One walk records what depends on what; levels then flow along the edges, each node rising at most twice.
+class Uniformity::GraphBuilder {
+ public:
+  GraphBuilder(Uniformity& result, const Function& function, const Dim3& block)
+      : result_(result), function_(function), block_(block), last_get_(function.insts.size(), 0) {
+    result_.nodes_.resize(function.insts.size());
+    together_ = here_ = node(none);
+    result_.control_.assign(function.insts.size(), together_);
+    result_.split_.assign(function.insts.size(), together_);
+    for (Id id = 0; id < function.insts.size(); ++id) {
+      if (function[id].op == Op::Get) last_get_[function[id].target] = id;
+    }
+    open_.push_back({none, together_, together_, 0});
+    walk(function.top());
+    propagate();
+  }
+
+ private:
+  /// A construct around the instruction that the walk has reached. The first stands for the kernel.
+  struct Open {
+    Id id;
+    NodeId entered;  // its condition; for a loop, also every exit that ends it
+    NodeId left;     // the exits so far that lead to the end of its body
+    Id end;
+  };
+
+  struct Edge {
+    NodeId to;
+    Level most;
+    std::uint32_t next;
+  };
+
+  NodeId node(Id origin) {
+    result_.nodes_.push_back({.origin = origin});
+    return static_cast<NodeId>(result_.nodes_.size() - 1);
+  }
+
+  void edge(NodeId from, NodeId to, Level most = Level::Thread) {
+    if (from == together_) return;
+    if (first_edge_.size() <= from) first_edge_.resize(2 * from + 1, none);
+    edges_.push_back({to, most, first_edge_[from]});
+    first_edge_[from] = static_cast<std::uint32_t>(edges_.size() - 1);
+  }
+
+  NodeId join(NodeId a, NodeId b) {
+    if (a == together_) return b;
+    const NodeId joined = node(none);
+    edge(a, joined);
+    edge(b, joined);
+    return joined;
+  }
+
+  void walk(const Body& body) {
+    for (const Id id : body) {
+      const Inst& inst = function_[id];
+      result_.control_[id] = here_;
+      if (inst.bodies[0] != none) {
+        construct(id, inst);
+      } else if (is_exit(inst.op)) {
+        exit(id, inst);
+      } else if (inst.op == Op::Set) {
+        set(id, inst);
+      } else {
+        value(id, inst);
+      }
+    }
+  }
+
+  void value(Id id, const Inst& inst) {
+    Level& level = result_.nodes_[id].level;
+    switch (inst.op) {
+      case Op::Builtin: level = builtin_level(static_cast<Builtin>(inst.imm), block_); return;
+      case Op::Get: edge(inst.target, id); return;
+      case Op::BlockAny: return;
+      case Op::WarpSum:
+      case Op::WarpMin:
+      case Op::WarpMax:
+      case Op::WarpBallot:
+      case Op::WarpAny:
+      case Op::WarpAll: edge(inst.args[0], id, Level::Warp); return;
+      case Op::WarpShuffle:
+        edge(inst.args[0], id, Level::Warp);
+        edge(inst.args[1], id);
+        return;
+      default: break;
+    }
+    const bool is_private = inst.op == Op::Load && function_[inst.target].op == Op::Private;
+    if (is_private || is_atomic(inst.op) || inst.op == Op::WarpScan || inst.op == Op::CallExtern) level = Level::Thread;
+    for (const Id arg : inst.args) edge(arg, id);
+  }
+
+  void set(Id id, const Inst& inst) {
+    const NodeId split = result_.split_[id] = node(none);
+    bool in_a_loop = false;
+    for (const Open& open : open_) {
+      if (open.id == none || open.id < inst.target) continue;
+      // Threads that have left the outermost loop do not matter if nothing after it reads the variable.
+      const bool is_first_loop = is_loop(function_[open.id].op) && !std::exchange(in_a_loop, true);
+      if (!is_first_loop || last_get_[inst.target] >= open.end) edge(open.entered, split);
+      edge(open.left, split);
+    }
+    edge(split, inst.target);
+    edge(inst.args[0], inst.target);
+  }
+
+  void exit(Id id, const Inst& inst) {
+    const NodeId split = result_.split_[id] = node(id);
+    auto open = open_.rbegin();
+    for (; open->id != inst.target; ++open) {
+      edge(open->entered, split);
+      edge(open->left, split);
+      if (is_loop(function_[open->id].op)) edge(split, open->entered);
+    }
+    edge(open->left, split);
+    open->left = join(open->left, split);
+    if (inst.op == Op::Break && is_loop(function_[open->id].op)) edge(split, open->entered);
+    outermost_left_ = std::min<std::size_t>(outermost_left_, open_.rend() - open - 1);
+  }
+
+  void construct(Id id, const Inst& inst) {
+    const NodeId outside = here_;
+    const std::size_t left_before = std::exchange(outermost_left_, open_.size());
+    const NodeId entered = result_.split_[id] = node(id);
+    for (const Id arg : inst.args) edge(arg, entered);
+    if (inst.op == Op::For) {
+      edge(inst.args[0], id);
+      edge(inst.args[2], id);
+    }
+    if (inst.yields) edge(inst.args[0], id);
+
+    open_.push_back({id, entered, together_, is_loop(inst.op) ? function_.end_of(id) : 0});
+    for (std::size_t which = 0; which < 2 && inst.bodies[which] != none; ++which) {
+      here_ = join(outside, entered);
+      const Body& body = function_.body(inst, which);
+      walk(body);
+      if (inst.yields) edge(body.back(), id);
+      if (inst.op == Op::While && which == 0) edge(body.back(), entered);
+    }
+    open_.pop_back();
+
+    here_ = outside;
+    for (std::size_t i = outermost_left_; i < open_.size(); ++i) here_ = join(here_, open_[i].left);
+    outermost_left_ = std::min(outermost_left_, left_before);
+  }
+
+  void propagate() {
+    std::vector<Node>& nodes = result_.nodes_;
+    first_edge_.resize(std::max(first_edge_.size(), nodes.size()), none);
+    std::deque<NodeId> work;
+    for (NodeId id = 0; id < nodes.size(); ++id) {
+      if (nodes[id].level != Level::Block) work.push_back(id);
+    }
+    for (; !work.empty(); work.pop_front()) {
+      const NodeId from = work.front();
+      for (std::uint32_t at = first_edge_[from]; at != none; at = edges_[at].next) {
+        Node& to = nodes[edges_[at].to];
+        const Level level = std::min(nodes[from].level, edges_[at].most);
+        if (level <= to.level) continue;
+        to.level = level;
+        to.raised_by = from;
+        work.push_back(edges_[at].to);
+      }
+    }
+  }
+
+  Uniformity& result_;
+  const Function& function_;
+  const Dim3& block_;
+  std::vector<Id> last_get_;
+  std::vector<Open> open_;
+  std::vector<std::uint32_t> first_edge_;
+  std::vector<Edge> edges_;
+  NodeId together_ = 0;  // never rises
+  NodeId here_ = 0;
+  std::size_t outermost_left_ = 0;  // the first of `open_` that an exit in the current construct leads to
+};
+
+Uniformity::Uniformity(const Function& function, const Dim3& block) { GraphBuilder(*this, function, block); }
+
+std::vector<Id> Uniformity::causes(Id id) const {
+  std::vector<Id> causes;
+  for (NodeId at = control_[id]; at != none && at >= control_.size(); at = nodes_[at].raised_by) {
+    if (nodes_[at].origin != none) causes.push_back(nodes_[at].origin);
+  }
+  return causes;
+}
+
+}  // namespace kernsmith::ir

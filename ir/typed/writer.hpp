@@ -1,0 +1,92 @@
+#pragma once
+
+#include <utility>
+
+#include "ir/typed/evaluate.hpp"
+#include "ir/typed/function.hpp"
+
+namespace kernsmith::ir {
+
+/// Appends instructions to a Function. It checks nothing: its users are the verifier and the passes.
+///
+/// Adding an instruction may move the others, so keep Ids and not references.
+class Writer {
+ public:
+  Function out;
+  Location where;  ///< Given to each new instruction that has no place of its own.
+
+  Id add(Inst inst);
+
+  [[nodiscard]] Type type(Id id) const { return out[id].type; }
+
+  Id constant(Scalar value) { return add({.op = Op::Const, .type = value.type(), .imm = value.bits()}); }
+  /// Wraps to the type.
+  Id integer(Type type, Int128 value) { return constant(Scalar::from_bits(type, static_cast<std::uint64_t>(value))); }
+  Id builtin(Builtin which) { return add({.op = Op::Builtin, .imm = static_cast<std::uint64_t>(which)}); }
+
+  /// An operation whose type follows from its operands.
+  Id op(Op op, std::vector<Id> args);
+  /// The same, with Inst::plain.
+  Id plain(Op op, std::vector<Id> args);
+  /// Each gives the value itself if it has that type.
+  Id convert(Type to, Id value);
+  Id bitcast(Type to, Id value);
+  Id call(std::shared_ptr<const Function> callee, std::vector<Id> args);
+
+  Id var(Id first_value, std::string name = {});
+  Id get(Id var) { return add({.op = Op::Get, .type = type(var), .target = var}); }
+  void set(Id var, Id value) { add({.op = Op::Set, .type = type(var), .args = {value}, .target = var}); }
+  /// A Load, Store or atomic; `args` are the indices and then the values.
+  Id access(Op op, Id array, std::vector<Id> args) {
+    return add({.op = op, .type = type(array), .args = std::move(args), .target = array});
+  }
+  void exit(Op op, Id target = none) { add({.op = op, .target = target}); }
+  void yield(Id value) { add({.op = Op::Yield, .type = type(value), .args = {value}}); }
+
+  /// Adds an If, While, For or Scope with empty bodies.
+  Id construct(Inst inst);
+
+  /// Runs `write` with that body as the one that grows.
+  template <class Write>
+  void inside_body(BodyId body, Write&& write) {
+    const BodyId outer = std::exchange(current_, body);
+    write();
+    current_ = outer;
+  }
+  template <class Write>
+  void inside(Id construct, std::size_t which, Write&& write) {
+    inside_body(out[construct].bodies[which], write);
+  }
+
+  template <class Then>
+  Id if_then(Id condition, Then&& write) {
+    const Id id = construct({.op = Op::If, .args = {condition}});
+    inside(id, 0, write);
+    return id;
+  }
+
+  /// `condition ? if_true() : if_false()`, which runs only the side that it needs.
+  template <class Then, class Else>
+  Id choose(Id condition, Then&& if_true, Else&& if_false) {
+    const Id id = construct({.op = Op::If, .args = {condition}, .yields = true});
+    inside(id, 0, [&] { yield(if_true()); });
+    inside(id, 1, [&] { yield(if_false()); });
+    out.insts[id].type = out.insts.back().type;
+    return id;
+  }
+
+  [[nodiscard]] BodyId current_body() const { return current_; }
+  /// Whether the body that grows already ends in an exit, so that nothing may follow.
+  [[nodiscard]] bool has_exited() const { return out.ends_in_exit(out.bodies[current_]); }
+  /// Sends what follows in the body that grows to one that nothing holds, for a Rewriter to leave behind.
+  void discard_rest() { current_ = new_body(); }
+  BodyId new_body() {
+    out.bodies.emplace_back();
+    return static_cast<BodyId>(out.bodies.size() - 1);
+  }
+
+ private:
+  BodyId current_ = 0;
+};
+
+}  // namespace kernsmith::ir
