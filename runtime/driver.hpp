@@ -69,6 +69,7 @@ class Marker {
 
   /// Does not block.
   [[nodiscard]] virtual bool is_done() const = 0;
+  /// Throws if the work before it failed, also when it is done already.
   virtual void wait() const = 0;
   /// Both are timed and done.
   [[nodiscard]] virtual double milliseconds_since(const Marker& start) const = 0;
@@ -93,10 +94,8 @@ class Queue {
   /// Blocks until the work so far is done. The runtime adds the kernels' names to an error.
   virtual void finish() = 0;
 
-  /// Stops what can be stopped of the work so far, and says whether there was any.
-  virtual bool cancel() { return false; }
-  /// Throws, once, what finished work failed with, if `finish` and Marker::wait do not.
-  virtual void throw_failure() {}
+  /// Stops what can be stopped of the work so far. If there is any, the next wait throws Cancelled.
+  virtual void cancel() {}
 };
 
 /// How a device differs, beyond what its DeviceInfo tells users.
@@ -114,6 +113,8 @@ struct Traits {
   bool one_variant = false;
   /// Binaries are worth keeping on disk.
   bool stores_binaries = true;
+  /// Launches time their candidates. If not, they take the default.
+  bool tunes = true;
 };
 
 /// One open device. Any thread may make any call at any time.

@@ -1,6 +1,7 @@
 #include "runtime/files.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -19,7 +20,8 @@ namespace fs = std::filesystem;
 
 class Descriptor {
  public:
-  Descriptor(const fs::path& path, int flags) : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  Descriptor(const fs::path& path, int flags, mode_t mode = 0)
+      : number_(::open(path.c_str(), flags | O_CLOEXEC, mode)) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() {
@@ -47,10 +49,7 @@ class Descriptor {
   throw FileError(fmt::format("{}: cannot {} it: {}", path.string(), verb, std::generic_category().message(code)));
 }
 
-}  // namespace
-
-std::string read_file(const fs::path& path, std::size_t most_bytes) {
-  const Descriptor file(path, O_RDONLY);
+std::string read_all(const Descriptor& file, const fs::path& path, std::size_t most_bytes) {
   if (!file.is_open()) fail("read", path, errno);
   std::string contents;
   std::array<char, 16384> piece;
@@ -64,7 +63,23 @@ std::string read_file(const fs::path& path, std::size_t most_bytes) {
   return contents;
 }
 
-void replace_file(const fs::path& path, std::string_view contents) {
+}  // namespace
+
+std::string read_file(const fs::path& path, std::size_t most_bytes) {
+  return read_all(Descriptor(path, O_RDONLY), path, most_bytes);
+}
+
+std::string read_private_file(const fs::path& path, std::size_t most_bytes) {
+  const Descriptor file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  struct stat status{};
+  if (!file.is_open() || ::fstat(file.number(), &status) != 0) fail("read", path, errno);
+  if (!S_ISREG(status.st_mode) || status.st_uid != ::geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    throw FileError(fmt::format("{}: it is not a file that only this user can write", path.string()));
+  }
+  return read_all(file, path, most_bytes);
+}
+
+void replace_file(const fs::path& path, std::string_view contents, bool is_private) {
   // A link is written through, and a device or a pipe is written to, not replaced.
   std::error_code unresolved;
   fs::path target = fs::weakly_canonical(path, unresolved);
@@ -76,7 +91,7 @@ void replace_file(const fs::path& path, std::string_view contents) {
   }
 
   const fs::path unfinished = fmt::format("{}.{:08x}{}", target.string(), std::random_device()(), unfinished_suffix);
-  const Descriptor file(unfinished, O_WRONLY | O_CREAT | O_EXCL);
+  const Descriptor file(unfinished, O_WRONLY | O_CREAT | O_EXCL, is_private ? 0600 : 0666);
   if (!file.is_open()) fail("write", path, errno);
   if (!file.write(contents) || ::rename(unfinished.c_str(), target.c_str()) != 0) {
     const int code = errno;

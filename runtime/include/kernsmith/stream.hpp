@@ -62,7 +62,7 @@ class Stream {
     launch(kernel, std::array<Argument, sizeof...(Arguments)>{Argument(arguments)...});
   }
 
-  /// Both have the same type and shape, belong to this device, and do not overlap. Either may be pinned.
+  /// Both have the same type and shape, and belong to this device. Either may be pinned.
   void copy(const Buffer& from, const Buffer& to) const;
   void zero(const Buffer& buffer) const;
 

@@ -1,0 +1,208 @@
+#include "runtime/memory/view.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "runtime/device_state.hpp"
+#include "runtime/native.hpp"
+
+namespace kernsmith::runtime {
+namespace {
+
+/// More than any machine has, and little enough that sums of a few do not overflow.
+constexpr std::int64_t most_bytes = std::int64_t{1} << 58;
+
+std::optional<std::int64_t> product(std::int64_t a, std::int64_t b) {
+  std::int64_t result = 0;
+  if (__builtin_mul_overflow(a, b, &result) || result > most_bytes || result < -most_bytes) return std::nullopt;
+  return result;
+}
+
+/// None if that is beyond any memory.
+std::optional<std::int64_t> count_bytes(Type type, const Shape& shape) {
+  if (type > Type::F64) throw ArgumentError(fmt::format("{} is not a Type", static_cast<int>(type)));
+  if (shape.empty() || shape.size() > limits::axes) {
+    throw ArgumentError(fmt::format("a buffer has 1 to {} axes, not {}", limits::axes, shape.size()));
+  }
+  const std::int64_t least = std::ranges::min(shape);
+  if (least < 0) throw ArgumentError(fmt::format("{} has a negative size", spell_type(type, shape)));
+  std::optional<std::int64_t> bytes = least == 0 ? 0 : size_of(type);
+  for (const std::int64_t size : shape) bytes = bytes ? product(*bytes, size) : bytes;
+  return bytes;
+}
+
+void measure(View& view) {
+  const auto size = static_cast<std::int64_t>(size_of(view.type));
+  const auto too_large = [&] {
+    return ArgumentError(fmt::format("{} spans more than any memory", spell_type(view.type, view.shape)));
+  };
+  const std::optional<std::int64_t> bytes = count_bytes(view.type, view.shape);
+  if (!bytes) throw too_large();
+  const bool row_major = view.strides.empty() || *bytes == 0;
+  if (!view.strides.empty() && view.strides.size() != view.shape.size()) {
+    throw ArgumentError(fmt::format("{} needs {} strides, not {}", spell_type(view.type, view.shape), view.shape.size(),
+                                    view.strides.size()));
+  }
+  view.strides.resize(view.shape.size());
+  view.count = *bytes / size;
+  view.contiguous = true;
+  view.low = 0;
+  view.high = view.count == 0 ? 0 : size;
+  std::int64_t dense = 1;
+  for (std::size_t axis = view.shape.size(); axis-- > 0;) {
+    std::int64_t& stride = view.strides[axis];
+    if (row_major || view.shape[axis] == 1) stride = dense;
+    view.contiguous = view.contiguous && stride == dense;
+    dense = product(dense, view.shape[axis]).value_or(0);
+    if (view.count == 0) continue;
+    const std::optional<std::int64_t> reach = product(stride, (view.shape[axis] - 1) * size);
+    if (!reach) throw too_large();
+    (stride < 0 ? view.low : view.high) += *reach;
+    // Elements that are one and the same would make any writing kernel race.
+    view.read_only = view.read_only || stride == 0;
+  }
+}
+
+bool has_addresses(const View& view) {
+  return view.on_host || view.allocation->device()->traits().handles_are_addresses;
+}
+
+}  // namespace
+
+Allocation::Allocation(std::shared_ptr<DeviceState> device, Pool& pool, std::size_t bytes, const Timeline* stream)
+    : device_(std::move(device)), pool_(&pool), bytes_(bytes), block_(pool.take(bytes, stream)) {
+  is_inherited_.store(!block_.uses.empty(), std::memory_order_relaxed);
+  is_used_.store(!block_.uses.empty(), std::memory_order_relaxed);
+}
+
+Allocation::~Allocation() {
+  if (pool_ == nullptr || device_->is_inherited()) return;
+  // A stream's newer use stands for its older one.
+  for (Use& old : block_.uses) {
+    if (std::ranges::find(uses_, old.timeline, &Use::timeline) == uses_.end()) uses_.push_back(std::move(old));
+  }
+  block_.uses = std::move(uses_);
+  pool_->give_back(std::move(block_), bytes_);
+}
+
+std::uint64_t Allocation::note_use(Timeline& stream, std::uint64_t ticket) {
+  const std::scoped_lock lock(mutex_);
+  for (Use& use : uses_) {
+    if (use.timeline.get() == &stream) return std::exchange(use.ticket, ticket);
+  }
+  std::erase_if(uses_, [](const Use& use) { return use.timeline->has_nothing_to_tell(use.ticket); });
+  uses_.push_back({stream.shared_from_this(), ticket});
+  is_used_.store(true, std::memory_order_release);
+  return 0;
+}
+
+void Allocation::settle_inherited(const Timeline* but_for) {
+  std::unique_lock lock(mutex_);
+  std::vector<Use> others;
+  for (const Use& use : block_.uses) {
+    if (use.timeline.get() != but_for) others.push_back(use);
+  }
+  lock.unlock();
+  for (const Use& use : others) use.timeline->settle(use.ticket);
+  lock.lock();
+  std::erase_if(block_.uses, [](const Use& use) { return use.is_done(); });
+  is_inherited_ = !block_.uses.empty();
+}
+
+void Allocation::wait_for_uses(bool report) {
+  settle_inherited(nullptr);
+  std::unique_lock lock(mutex_);
+  const std::vector<Use> uses = uses_;
+  lock.unlock();
+  for (const Use& use : uses) {
+    if (report) {
+      use.timeline->wait(use.ticket);
+    } else {
+      use.timeline->settle(use.ticket);
+    }
+  }
+  lock.lock();
+  std::erase_if(uses_, [](const Use& use) { return use.timeline->has_nothing_to_tell(use.ticket); });
+  is_used_ = !uses_.empty();
+}
+
+Place View::at(std::int64_t distance) const {
+  if (has_addresses(*this)) return {first.handle + first.offset + distance, 0};
+  return {first.handle, first.offset + distance};
+}
+
+bool View::overlaps(const View& other) const {
+  if (count == 0 || other.count == 0 || on_host != other.on_host) return false;
+  const auto apart =
+      static_cast<std::int64_t>((other.first.handle + other.first.offset) - (first.handle + first.offset));
+  const bool spans_meet = apart + other.low < high && low < apart + other.high;
+  return spans_meet && (first.handle == other.first.handle || has_addresses(*this));
+}
+
+Buffer make_buffer(View view) {
+  measure(view);
+  view.first = view.count == 0 ? Place{} : view.at(0);
+  return Buffer(std::make_shared<const View>(std::move(view)));
+}
+
+Buffer allocate_buffer(DeviceState& device, Type type, Shape shape, bool pinned, const Timeline* stream) {
+  const DeviceInfo& info = device.info();
+  const std::optional<std::int64_t> bytes = count_bytes(type, shape);
+  if (!bytes || *bytes > info.max_buffer_bytes) {
+    throw OutOfMemory(fmt::format("out of memory on {}: {} needs {} bytes, and its largest buffer has {}", info.id,
+                                  spell_type(type, shape), bytes ? std::to_string(*bytes) : "more than 2^58",
+                                  info.max_buffer_bytes));
+  }
+  auto allocation = *bytes == 0
+                        ? std::make_shared<Allocation>(device.shared_from_this(), nullptr)
+                        : std::make_shared<Allocation>(device.shared_from_this(), device.pool(pinned), *bytes, stream);
+  const Place first{allocation->handle(), 0};
+  return make_buffer({.allocation = std::move(allocation),
+                      .first = first,
+                      .type = type,
+                      .shape = std::move(shape),
+                      .on_host = pinned || device.traits().memory_is_host});
+}
+
+Buffer wrap_memory(const Device& device, ForeignMemory memory) {
+  DeviceState& state = device.state();
+  Buffer buffer = make_buffer({.allocation = std::make_shared<Allocation>(state.shared_from_this(), memory.owner),
+                               .first = memory.first,
+                               .type = memory.type,
+                               .shape = std::move(memory.shape),
+                               .strides = std::move(memory.strides),
+                               .on_host = state.traits().memory_is_host,
+                               .read_only = memory.read_only});
+  const View& view = buffer.view();
+  if (view.count == 0) return buffer;
+  const auto refuse = [&](const std::string& cause) {
+    throw ArgumentError(fmt::format("cannot wrap {}: {}", spell_type(view.type, view.shape), cause));
+  };
+  const bool addressed = has_addresses(view);
+  const auto start = static_cast<std::int64_t>(addressed ? view.first.handle : view.first.offset);
+  if (memory.first.handle == 0) refuse("the memory is null");
+  if (start % size_of(view.type) != 0) refuse(fmt::format("it is not aligned to {} bytes", size_of(view.type)));
+  const auto block_bytes = static_cast<std::int64_t>(memory.block_bytes);
+  if (!addressed && (start < -view.low || start > block_bytes - view.high)) {
+    refuse(
+        fmt::format("it spans bytes {} to {} of memory that has {}", start + view.low, start + view.high, block_bytes));
+  }
+  return buffer;
+}
+
+Place place_of(const Buffer& buffer) {
+  const View& view = buffer.view();
+  if (view.on_host && !view.allocation->device()->traits().memory_is_host) {
+    throw ArgumentError("a pinned buffer is in the host's memory, not the device's");
+  }
+  return view.first;
+}
+
+std::string spell_type(Type type, std::span<const std::int64_t> shape) {
+  std::string sizes;
+  for (const std::int64_t size : shape) sizes += (sizes.empty() ? "" : ", ") + std::to_string(size);
+  return fmt::format("{}[{}]", to_string(type), sizes);
+}
+
+}  // namespace kernsmith::runtime

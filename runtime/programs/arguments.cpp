@@ -1,0 +1,216 @@
+#include "runtime/programs/arguments.hpp"
+
+#include <fmt/core.h>
+
+#include "ir/spelling.hpp"
+#include "runtime/device_state.hpp"
+#include "runtime/memory/view.hpp"
+
+namespace kernsmith::runtime {
+namespace {
+
+constexpr std::size_t wide_access_bytes = 16;
+
+std::string spell_parameter(const Parameter& parameter) {
+  std::string dims;
+  for (const std::string& dim : parameter.dims) dims += (dims.empty() ? "" : ", ") + dim;
+  if (!parameter.access) return std::string(to_string(parameter.type));
+  return fmt::format("{}[{}]", to_string(parameter.type), dims);
+}
+
+bool is_written(const Parameter& parameter) { return parameter.access.value_or(Access::In) != Access::In; }
+
+bool is_large(const View& view) {
+  const auto size = static_cast<std::int64_t>(size_of(view.type));
+  const std::int64_t reach = std::max(view.high - view.low, view.high + static_cast<std::int64_t>(view.first.offset));
+  return view.count > Variant::compact_limit || reach > Variant::compact_limit * size;
+}
+
+}  // namespace
+
+std::optional<Scalar> fit_scalar(Scalar value, Type type) {
+  if (value.type() == type) return value;
+  if (value.type() == Type::Bool || type == Type::Bool) return std::nullopt;
+  if (is_float(type)) return value.convert(type);
+  return is_integer(value.type()) ? value.convert_exactly(type) : std::nullopt;
+}
+
+ArgumentChecker::ArgumentChecker(const DeviceState& device, const ir::Signature& signature)
+    : device_(device), signature_(signature), shapes_launch_(signature.parameters.size()) {
+  for (const ir::Function* function : {&signature.shapes, &signature.grid}) {
+    for (const ir::Inst& inst : function->insts) {
+      for (const ir::Id id : inst.args) {
+        const ir::Inst& operand = (*function)[id];
+        if (operand.op == ir::Op::Argument && operand.imm < shapes_launch_.size()) shapes_launch_[operand.imm] = 1;
+      }
+    }
+  }
+}
+
+void ArgumentChecker::refuse(const std::string& name, const std::string& problem) const {
+  throw ArgumentError(fmt::format("{} of kernel {} {}", ir::quote(name), ir::quote(signature_.name), problem));
+}
+
+const View& ArgumentChecker::buffer_for(std::size_t parameter, const Argument& argument) const {
+  const Parameter& wanted = signature_.parameters[parameter];
+  if (!argument.buffer()) [[unlikely]] {
+    refuse(wanted.name, fmt::format("is a buffer, {}, but is given {}", spell_parameter(wanted),
+                                    argument.is_buffer() ? "one that is empty or has been moved from" : "a scalar"));
+  }
+  const View& view = argument.buffer().view();
+  const DeviceState& owner = *view.allocation->device();
+  if (view.type != wanted.type || view.shape.size() != wanted.dims.size()) [[unlikely]] {
+    const std::string axes =
+        view.shape.size() == wanted.dims.size()
+            ? ""
+            : fmt::format(": the number of axes is {}, not {}", view.shape.size(), wanted.dims.size());
+    refuse(wanted.name,
+           fmt::format("is {}, but is given {}{}", spell_parameter(wanted), spell_type(view.type, view.shape), axes));
+  }
+  if (&owner != &device_) [[unlikely]] {
+    refuse(wanted.name, fmt::format("is given a buffer of {}, but the kernel is compiled for {}", owner.info().id,
+                                    device_.info().id));
+  }
+  if (view.on_host != device_.traits().memory_is_host) [[unlikely]] {
+    refuse(wanted.name, "is given pinned memory, which is the host's; copy it to a buffer of the device");
+  }
+  if (view.read_only && is_written(wanted)) [[unlikely]] {
+    refuse(wanted.name, "is written, but is given a read-only buffer");
+  }
+  return view;
+}
+
+Scalar ArgumentChecker::scalar_for(const std::string& name, Type type, const Argument& argument) const {
+  if (argument.is_buffer()) [[unlikely]] {
+    refuse(name, fmt::format("is a scalar, {}, but is given a buffer", to_string(type)));
+  }
+  const std::optional<Scalar> value = fit_scalar(argument.scalar(), type);
+  if (!value) [[unlikely]] {
+    refuse(name, fmt::format("is {}, which cannot take the {} {}", to_string(type), to_string(argument.scalar().type()),
+                             argument.scalar().to_string()));
+  }
+  return *value;
+}
+
+Variant ArgumentChecker::inspect(const Call& call, Layout& layout) const {
+  const std::vector<Parameter>& parameters = signature_.parameters;
+  if (call.arguments.size() != parameters.size()) [[unlikely]] {
+    std::string names;
+    for (const Parameter& parameter : parameters) names += (names.empty() ? "" : ", ") + parameter.name;
+    throw ArgumentError(fmt::format("kernel {} takes {} arguments ({}), but is given {}", ir::quote(signature_.name),
+                                    parameters.size(), names, call.arguments.size()));
+  }
+  layout.clear();
+  Variant variant;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const Parameter& parameter = parameters[i];
+    if (!parameter.access) {
+      const Scalar value = scalar_for(parameter.name, parameter.type, call.arguments[i]);
+      if (shapes_launch(i)) layout.push_back(static_cast<std::int64_t>(value.bits()));
+      continue;
+    }
+    const View& view = buffer_for(i, call.arguments[i]);
+    for (const std::int64_t size : view.shape) layout.push_back(size);
+    const bool addressed = device_.traits().handles_are_addresses;
+    variant.unaligned |= (addressed ? view.first.handle : view.first.offset) % wide_access_bytes != 0;
+    variant.offset |= view.first.offset != 0;
+    variant.strided |= !view.contiguous;
+    variant.large |= is_large(view);
+    for (std::size_t before = 0; before < i; ++before) {
+      if (!parameters[before].access || !(is_written(parameter) || is_written(parameters[before]))) continue;
+      variant.overlapping |= view.overlaps(call.arguments[before].buffer().view());
+    }
+  }
+  std::int64_t flags = 0;
+  for (const bool flag : {variant.unaligned, variant.offset, variant.strided, variant.large, variant.overlapping}) {
+    flags = flags * 2 + (flag ? 1 : 0);
+  }
+  layout.push_back(flags);
+  if (call.grid) layout.insert(layout.end(), call.grid->begin(), call.grid->end());
+  return variant;
+}
+
+Sizing ArgumentChecker::size_up(const Call& call) const {
+  const std::vector<Parameter>& parameters = signature_.parameters;
+  Sizing sizing{.values = std::vector<Scalar>(parameters.size() + signature_.sizes.size())};
+  std::vector<int> bound_by(signature_.sizes.size(), ir::unbound);
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (parameters[i].access) {
+      ir::bind_sizes(signature_, i, call.arguments[i].buffer().shape(), sizing.values, bound_by);
+    } else {
+      sizing.values[i] = scalar_for(parameters[i].name, parameters[i].type, call.arguments[i]);
+    }
+  }
+  const std::vector<std::int64_t> expected = ir::expected_shapes(signature_, sizing.values);
+  std::span rest(expected);
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].access) continue;
+    const Shape& shape = call.arguments[i].buffer().shape();
+    if (!std::ranges::equal(shape, rest.first(shape.size()))) {
+      refuse(parameters[i].name, fmt::format("is {}, which here is {}, but is given {}", spell_parameter(parameters[i]),
+                                             spell_type(parameters[i].type, rest.first(shape.size())),
+                                             spell_type(parameters[i].type, shape)));
+    }
+    rest = rest.subspan(shape.size());
+  }
+  sizing.grid = ir::launch_grid(signature_, sizing.values, call.grid);
+  return sizing;
+}
+
+std::vector<Argument> ArgumentChecker::complete(const NamedArguments& given, const Device& device) const {
+  const std::vector<Parameter>& parameters = signature_.parameters;
+  std::vector<std::string> names;
+  names.reserve(parameters.size() + signature_.sizes.size());
+  for (const Parameter& parameter : parameters) names.push_back(parameter.name);
+  for (const BoundSize& size : signature_.sizes) names.push_back(size.name);
+
+  std::vector<const Argument*> found(names.size());
+  for (const auto& [name, argument] : given) {
+    const auto index = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
+    if (index == names.size()) {
+      throw ArgumentError(fmt::format("kernel {} has no parameter or size {}{}", ir::quote(signature_.name),
+                                      ir::quote(name), ir::did_you_mean(name, names)));
+    }
+    if (std::exchange(found[index], &argument) != nullptr) refuse(name, "is given twice");
+  }
+
+  std::vector<Scalar> values(names.size());
+  std::vector<int> bound_by(signature_.sizes.size(), ir::unbound);
+  for (std::size_t size = 0, i = parameters.size(); size < bound_by.size(); ++size, ++i) {
+    if (found[i] == nullptr) continue;
+    values[i] = scalar_for(names[i], signature_.sizes[size].type, *found[i]);
+    if (values[i].as<std::int64_t>() < 0) refuse(names[i], "is a size, which cannot be " + values[i].to_string());
+    bound_by[size] = ir::sized_by_caller;
+  }
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (found[i] == nullptr && parameters[i].access == Access::Out) continue;
+    if (found[i] == nullptr) refuse(names[i], fmt::format("({}) is given no value", spell_parameter(parameters[i])));
+    if (parameters[i].access) {
+      ir::bind_sizes(signature_, i, buffer_for(i, *found[i]).shape, values, bound_by);
+    } else {
+      values[i] = scalar_for(names[i], parameters[i].type, *found[i]);
+    }
+  }
+  for (std::size_t size = 0; size < bound_by.size(); ++size) {
+    if (bound_by[size] != ir::unbound) continue;
+    const std::string& name = signature_.sizes[size].name;
+    refuse(name, fmt::format("is a size that no given buffer binds; give it a value, such as {}=1024", name));
+  }
+
+  const std::vector<std::int64_t> shapes = ir::expected_shapes(signature_, values);
+  auto next = shapes.begin();
+  std::vector<Argument> arguments;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const auto first = next;
+    next += static_cast<std::ptrdiff_t>(parameters[i].dims.size());
+    if (!parameters[i].access) {
+      arguments.emplace_back(values[i]);
+    } else {
+      arguments.emplace_back(found[i] != nullptr ? found[i]->buffer()
+                                                 : device.zeros(parameters[i].type, {first, next}));
+    }
+  }
+  return arguments;
+}
+
+}  // namespace kernsmith::runtime

@@ -1,0 +1,77 @@
+// From a call to what the driver is given.
+
+#include <fmt/core.h>
+
+#include "ir/spelling.hpp"
+#include "runtime/device_state.hpp"
+#include "runtime/memory/view.hpp"
+#include "runtime/programs/program.hpp"
+
+namespace kernsmith::runtime {
+namespace {
+
+/// Inexact, but it cannot overflow.
+double volume(const Dim3& counts) {
+  return static_cast<double>(counts[0]) * static_cast<double>(counts[1]) * static_cast<double>(counts[2]);
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> PlainProgram::plan(const Call& call) {
+  thread_local Layout layout;
+  const Variant variant = checker_.inspect(call, layout);
+  if (std::shared_ptr<const Plan> known = plans_.find(layout)) return known;
+  Layout key = layout;
+  std::shared_ptr<const Plan> made = make_plan(call, variant);
+  plans_.add(std::move(key), made);
+  return made;
+}
+
+std::shared_ptr<const Plan> PlainProgram::make_plan(const Call& call, Variant variant) {
+  const ir::Signature& signature = kernel_.checked().signature;
+  const Sizing sizing = checker_.size_up(call);
+  auto plan = std::make_shared<Plan>();
+  plan->grid = sizing.grid;
+  plan->sizes.assign(sizing.values.begin() + std::ssize(signature.parameters), sizing.values.end());
+  if (volume(plan->grid) == 0) return plan;
+  if (volume(plan->grid) > 0x1p62) {
+    throw ArgumentError(fmt::format("a grid of {} x {} x {} for kernel {} has more than 2^62 blocks", plan->grid[0],
+                                    plan->grid[1], plan->grid[2], ir::quote(signature.name)));
+  }
+
+  const Traits& traits = device().traits();
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    std::int64_t& piece = plan->piece[axis] = traits.max_grid[axis];
+    if (traits.max_axis_threads != 0) piece = std::min(piece, traits.max_axis_threads / signature.block[axis]);
+    variant.split_grid |= plan->grid[axis] > piece;
+  }
+  variant.large |= volume(plan->grid) * volume(signature.block) > Variant::compact_limit;
+  for (const Scalar size : plan->sizes) variant.large |= size.as<std::int64_t>() > Variant::compact_limit;
+
+  plan->kernel = load(variant);
+  ir::check_builtins_fit(signature, plan->kernel->interface.builtins, plan->grid);
+  return plan;
+}
+
+void pack_slots(const Plan& plan, std::span<const Argument> arguments, const LaunchExtras& extras,
+                std::span<std::uint64_t> slots) {
+  using Kind = ir::Slot::Kind;
+  auto next = slots.begin();
+  for (const ir::Slot& slot : plan.kernel->interface.slots) {
+    const auto view = [&]() -> const View& { return arguments[slot.index].buffer().view(); };
+    std::uint64_t& bits = *next++;
+    switch (slot.kind) {
+      case Kind::Scalar: bits = fit_scalar(arguments[slot.index].scalar(), slot.type)->bits(); break;
+      case Kind::Buffer: bits = view().first.handle; break;
+      case Kind::Size: bits = plan.sizes[slot.index].bits(); break;
+      case Kind::Offset: bits = view().first.offset / size_of(view().type); break;
+      case Kind::Stride: bits = view().strides[slot.axis]; break;
+      case Kind::FirstBlock: bits = extras.first_block[slot.axis]; break;
+      case Kind::GridDim: bits = plan.grid[slot.axis]; break;
+      case Kind::FaultRecord: bits = extras.fault_record; break;
+      case Kind::PrintBuffer: bits = extras.print_buffer; break;
+    }
+  }
+}
+
+}  // namespace kernsmith::runtime

@@ -1,0 +1,215 @@
+// From a kernel to code on the device, by way of the disk cache.
+
+#include "runtime/programs/program.hpp"
+
+#include "ir/spelling.hpp"
+#include "runtime/device_state.hpp"
+#include "runtime/interface_json.hpp"
+#include "runtime/programs/disk_cache.hpp"
+#include "runtime/settings/log.hpp"
+
+namespace kernsmith::runtime {
+namespace {
+
+/// Loaded code takes pages and a driver's own tables, however small it is.
+constexpr std::int64_t least_footprint = std::int64_t{64} << 10;
+
+constexpr std::array<std::pair<bool Variant::*, const char*>, 6> variant_flags{{{&Variant::overlapping, "overlapping"},
+                                                                                {&Variant::large, "large"},
+                                                                                {&Variant::unaligned, "unaligned"},
+                                                                                {&Variant::offset, "offset"},
+                                                                                {&Variant::strided, "strided"},
+                                                                                {&Variant::split_grid, "split_grid"}}};
+
+[[noreturn]] void refuse(const DeviceInfo& device, const std::string& kernel, const std::string& cause) {
+  throw DeviceError(fmt::format("{} ({}) cannot run kernel {}: {}", device.id, device.name, ir::quote(kernel), cause));
+}
+
+void check_block(const DeviceInfo& device, const ir::Signature& signature) {
+  if (signature.block_threads() > device.max_block_threads) {
+    refuse(device, signature.name,
+           fmt::format("its block has {} threads, and the device allows {}", signature.block_threads(),
+                       device.max_block_threads));
+  }
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (signature.block[axis] <= device.max_block[axis]) continue;
+    refuse(device, signature.name,
+           fmt::format("its block has {} threads along {}, and the device allows {}", signature.block[axis],
+                       "xyz"[axis], device.max_block[axis]));
+  }
+}
+
+void check_needs(const DeviceInfo& device, const ir::Interface& needs, bool fast) {
+  const auto check = [&](bool lacking, const std::string& cause) {
+    if (lacking) refuse(device, needs.kernel, cause);
+  };
+  check(needs.shared_bytes > device.max_shared_bytes,
+        fmt::format("it needs {} bytes of shared memory for each block, and the device has {}", needs.shared_bytes,
+                    device.max_shared_bytes));
+  check(needs.private_bytes > device.max_private_bytes,
+        fmt::format("its private arrays need {} bytes for each thread, and the device allows {}", needs.private_bytes,
+                    device.max_private_bytes));
+  check(needs.uses_f64 && !device.has_f64, "it uses f64, which the device lacks");
+  check(needs.uses_64_bit_atomics && !device.has_64_bit_atomics, "it uses 64-bit atomics, which the device lacks");
+  check(needs.uses_f32 && !fast && !device.has_exact_f32,
+        "the device lacks denormals, or exact division and square roots, in f32; a kernel that is `fast` does without");
+}
+
+/// A manifest comes from outside, and `pack_slots` trusts what this has seen.
+void check_slots(const ir::Interface& interface, const ir::Signature& signature) {
+  using Kind = ir::Slot::Kind;
+  for (const ir::Slot& slot : interface.slots) {
+    const Parameter* parameter = slot.index < signature.parameters.size() ? &signature.parameters[slot.index] : nullptr;
+    bool fits = true;
+    switch (slot.kind) {
+      case Kind::Scalar: fits = parameter != nullptr && !parameter->access && parameter->type == slot.type; break;
+      case Kind::Buffer:
+      case Kind::Offset:
+      case Kind::Stride: fits = parameter != nullptr && slot.axis < parameter->dims.size(); break;
+      case Kind::Size: fits = slot.index < signature.sizes.size(); break;
+      case Kind::FirstBlock:
+      case Kind::GridDim: fits = slot.axis < 3; break;
+      case Kind::FaultRecord:
+      case Kind::PrintBuffer: break;
+    }
+    if (!fits) {
+      throw ArgumentError(fmt::format("the compiled code's argument {} does not fit the signature of kernel {}",
+                                      ir::quote(slot.name), ir::quote(signature.name)));
+    }
+  }
+}
+
+bool has_slot(const ir::Interface& interface, ir::Slot::Kind kind) {
+  return std::ranges::find(interface.slots, kind, &ir::Slot::kind) != interface.slots.end();
+}
+
+}  // namespace
+
+std::string spell_variant(Variant variant) {
+  std::string text;
+  for (const auto& [flag, name] : variant_flags) {
+    if (variant.*flag) text += std::string(text.empty() ? "" : " ") + name;
+  }
+  return text.empty() ? "plain" : text;
+}
+
+PlainProgram::PlainProgram(DeviceState& device, Kernel kernel, CompileOptions options, Digest key,
+                           std::size_t kernel_bytes)
+    : Program(device),
+      kernel_(std::move(kernel)),
+      options_(std::move(options)),
+      key_(key),
+      checker_(device, kernel_.checked().signature),
+      footprint_(static_cast<std::int64_t>(kernel_bytes)) {}
+
+PlainProgram::PlainProgram(DeviceState& device, Kernel kernel, CompileOptions options, std::vector<Binary> binaries)
+    : Program(device),
+      kernel_(std::move(kernel)),
+      options_(std::move(options)),
+      precompiled_(std::move(binaries)),
+      checker_(device, kernel_.checked().signature) {}
+
+const Binary& PlainProgram::binary_for(Variant needed) const {
+  for (const Binary& binary : *precompiled_) {
+    const auto is_served = [&](const auto& flag) {
+      return !(needed.*flag.first) || binary.interface.variant.*flag.first;
+    };
+    if (std::ranges::all_of(variant_flags, is_served)) return binary;
+  }
+  throw ArgumentError(fmt::format(
+      "these arguments need a variant of kernel {} ({}) that was not compiled ahead of time; compile the general one",
+      ir::quote(kernel_.name()), spell_variant(needed)));
+}
+
+std::shared_ptr<const LoadedKernel> PlainProgram::load(Variant variant) {
+  if (precompiled_) {
+    variant = binary_for(variant).interface.variant;
+  } else if (device().traits().one_variant) {
+    variant = Variant::general();
+  }
+  std::unique_lock lock(mutex_);
+  Once& once = variants_[variant];
+  lock.unlock();
+  const std::scoped_lock building(once.mutex);
+  if (!once.loaded) once.loaded = build(variant);
+  return once.loaded;
+}
+
+std::shared_ptr<const LoadedKernel> PlainProgram::build(Variant variant) {
+  Driver& driver = *device().driver();
+  const std::string& id = driver.info().id;
+  check_block(driver.info(), kernel_.checked().signature);
+  const Clock::time_point start = Clock::now();
+  const auto tell = [&](const char* how) {
+    const double milliseconds = milliseconds_since(start);
+    const std::string detail = fmt::format("{} variant, {}", spell_variant(variant), how);
+    log(Channel::Compilation, LogLevel::Basic, "{}: kernel {}, {} in {:.2f} ms", id, kernel_.name(), detail,
+        milliseconds);
+    if (is_profiling())
+      report_span({Span::Kind::Compile, kernel_.name(), detail, id, {}, start, milliseconds}, device().totals());
+  };
+
+  if (precompiled_) {
+    Binary binary = binary_for(variant);
+    auto loaded = install(binary, {kernel_, variant, options_});
+    tell("loaded ahead of time");
+    return loaded;
+  }
+
+  const DiskCache disk;
+  const bool stores = disk.is_enabled() && driver.traits().stores_binaries;
+  const Digest key = stores ? Digest::of({library_identity, driver.info().backend, driver.fingerprint(options_),
+                                          key_.view(), spell_variant(variant)})
+                            : Digest();
+  if (const std::optional<std::string> entry = stores ? disk.load(DiskCache::Shelf::Kernels, key) : std::nullopt) {
+    try {
+      if (std::optional<Binary> binary = unpack_binary(*entry)) {
+        auto loaded = install(*binary, {kernel_, variant, options_});
+        tell("loaded from the disk cache");
+        return loaded;
+      }
+    } catch (const Error& error) {
+      log(Channel::Compilation, LogLevel::Basic, "{}: the cached code of kernel {} is refused: {}", id, kernel_.name(),
+          error.what());
+    }
+  }
+
+  const Build wanted{kernel_, variant, options_, stores};
+  Binary binary;
+  const auto show = [&] {
+    if (!binary.source.empty())
+      log(Channel::Compilation, LogLevel::Full, "source of {}:\n{}", kernel_.name(), binary.source);
+    if (!binary.log.empty()) log(Channel::Compilation, LogLevel::Full, "log of {}:\n{}", kernel_.name(), binary.log);
+  };
+  std::shared_ptr<const LoadedKernel> loaded;
+  try {
+    binary = driver.compile(wanted);
+    loaded = install(binary, wanted);
+  } catch (const Error& error) {
+    show();
+    log(Channel::Compilation, LogLevel::Basic, "{}: kernel {} failed to compile: {}", id, kernel_.name(), error.what());
+    throw;
+  }
+  if (stores) disk.store(DiskCache::Shelf::Kernels, key, pack_binary(binary));
+  show();
+  log(Channel::Compilation, LogLevel::Full, "the JIT took {:.2f} ms, for {} bytes of {}", binary.jit_milliseconds,
+      binary.code.size(), binary.format.empty() ? "code" : binary.format);
+  tell("compiled");
+  return loaded;
+}
+
+std::shared_ptr<const LoadedKernel> PlainProgram::install(Binary& binary, const Build& build) {
+  check_needs(device().info(), binary.interface, kernel_.is_fast());
+  check_slots(binary.interface, kernel_.checked().signature);
+  auto loaded = std::make_shared<LoadedKernel>();
+  loaded->driver = device().driver();
+  loaded->executable = loaded->driver->load(binary, build);
+  loaded->interface = binary.interface;
+  loaded->block = kernel_.block();
+  loaded->can_fault = has_slot(binary.interface, ir::Slot::Kind::FaultRecord);
+  loaded->prints = has_slot(binary.interface, ir::Slot::Kind::PrintBuffer);
+  footprint_ += least_footprint + std::ssize(binary.code);
+  return loaded;
+}
+
+}  // namespace kernsmith::runtime

@@ -1,0 +1,125 @@
+#include "runtime/streams/transfer.hpp"
+
+#include <cstring>
+
+#include <fmt/core.h>
+
+#include "runtime/device_state.hpp"
+#include "runtime/memory/view.hpp"
+#include "runtime/programs/program.hpp"
+
+namespace kernsmith::runtime {
+namespace {
+
+DeviceState& device_of(const Buffer& buffer) { return *buffer.view().allocation->device(); }
+
+/// Copies elements of one size and rank, whatever their strides.
+Kernel copy_kernel(std::size_t element_bytes, std::size_t rank) {
+  std::string binds;
+  std::string sizes;
+  std::string indices;
+  std::string peel;
+  std::string count = "N0";
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    binds += fmt::format("N{}: i64,", axis);
+    sizes += fmt::format("N{},", axis);
+    indices += fmt::format("i{},", axis);
+    if (axis == 0) continue;
+    count += fmt::format(" * N{}", axis);
+    peel.insert(0, fmt::format("let i{0} = i0 % N{0}; i0 /= N{0};\n", axis));
+  }
+  const std::string text = fmt::format(R"(
+    kernel strided_copy(source: in u{0}[{1}], target: out u{0}[{2}]) block(64) threads({3}) unchecked {{
+      var i0 = i64(block_idx.x) * 64 + i64(thread_idx.x);
+      if i0 >= {3} {{ return; }}
+      {4}
+      target[{5}] = source[{5}];
+    }})",
+                                       8 * element_bytes, binds, sizes, count, peel, indices);
+  return Module::parse(text, "<runtime>").kernel();
+}
+
+Buffer as_unsigned(const Buffer& buffer) {
+  View view = buffer.view();
+  view.type = static_cast<Type>(static_cast<int>(Type::U8) + std::countr_zero(size_of(view.type)));
+  return make_buffer(std::move(view));
+}
+
+void copy_by_kernel(Timeline& timeline, const Buffer& from, const Buffer& to) {
+  DeviceState& device = device_of(to);
+  const auto program = device.programs().compile(device, copy_kernel(size_of(to.type()), to.shape().size()), {});
+  const std::array<Argument, 2> arguments{as_unsigned(from), as_unsigned(to)};
+  timeline.launch(*program->plan({arguments, {}, &timeline}), arguments);
+}
+
+/// One of the two is contiguous.
+void copy_on_host(const View& from, const View& to) {
+  const std::size_t size = size_of(to.type);
+  const auto* source = reinterpret_cast<const std::byte*>(from.first.handle);
+  auto* target = reinterpret_cast<std::byte*>(to.first.handle);
+  if (to.contiguous) {
+    from.for_each_element(
+        [&](std::int64_t at) { std::memcpy(std::exchange(target, target + size), source + at, size); });
+  } else {
+    to.for_each_element([&](std::int64_t at) { std::memcpy(target + at, std::exchange(source, source + size), size); });
+  }
+}
+
+void check_writable(const View& view) {
+  if (view.read_only)
+    throw ArgumentError(fmt::format("cannot write to {}: it is read-only", spell_type(view.type, view.shape)));
+}
+
+}  // namespace
+
+void copy(Timeline& timeline, const Buffer& from, const Buffer& to) {
+  const View& source = from.view();
+  const View& target = to.view();
+  if (source.type != target.type || source.shape != target.shape) {
+    throw ArgumentError(fmt::format("cannot copy {} to {}", spell_type(source.type, source.shape),
+                                    spell_type(target.type, target.shape)));
+  }
+  check_writable(target);
+  DeviceState& device = device_of(to);
+  const bool both_contiguous = source.contiguous && target.contiguous;
+  const bool crosses = !device.traits().memory_is_host && (source.on_host || target.on_host);
+  if (crosses && ((source.on_host && !source.contiguous) || (target.on_host && !target.contiguous))) {
+    throw ArgumentError("a stream can copy only a contiguous view of pinned memory");
+  }
+
+  if (source.overlaps(target) || (crosses && !both_contiguous)) {
+    const Buffer between = allocate_buffer(device, target.type, target.shape, false, &timeline);
+    copy(timeline, from, between);
+    copy(timeline, between, to);
+  } else if (both_contiguous) {
+    timeline.copy(source, target);
+  } else {
+    copy_by_kernel(timeline, from, to);
+  }
+}
+
+void zero(Timeline& timeline, const Buffer& buffer) {
+  check_writable(buffer.view());
+  if (buffer.is_contiguous()) return timeline.zero(buffer.view());
+  const Buffer zeros = allocate_buffer(device_of(buffer), buffer.type(), buffer.shape(), false, &timeline);
+  timeline.zero(zeros.view());
+  copy(timeline, zeros, buffer);
+}
+
+void copy_now(const Buffer& from, const Buffer& to) {
+  device_of(to).check_process();
+  const View& source = from.view();
+  const View& target = to.view();
+  source.allocation->wait();
+  target.allocation->wait();
+  // The host needs no kernel, and so no compiler, to read and write its own views.
+  if (source.on_host && target.on_host && source.contiguous != target.contiguous && !source.overlaps(target)) {
+    check_writable(target);
+    return copy_on_host(source, target);
+  }
+  copy(*DeviceState::Borrowed(device_of(to)), from, to);
+}
+
+void zero_now(const Buffer& buffer) { zero(*DeviceState::Borrowed(device_of(buffer)), buffer); }
+
+}  // namespace kernsmith::runtime

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/programs/digest.hpp"
+
+namespace kernsmith::runtime {
+
+struct Choice {
+  std::string candidate;
+  std::vector<std::string> shapes;  ///< Those on which it was seen to give the default's results.
+};
+
+/// What the tuner knows of one kernel, device and class of shapes. A later choice serves shapes that the earlier ones
+/// cannot run.
+struct ChoiceRecord {
+  std::string kernel;
+  std::string device;
+  std::string shape_class;
+  std::vector<Choice> choices;
+};
+
+/// In this process, the file that `tuning.choices` names, or the disk cache. Throws FileError for that file.
+std::optional<ChoiceRecord> find_choices(const Digest& key);
+void save_choices(const Digest& key, const ChoiceRecord& record);
+
+}  // namespace kernsmith::runtime
