@@ -83,7 +83,8 @@ class Executable final : public runtime::HostExecutable {
 
 class Driver final : public runtime::HostDriver {
  public:
-  explicit Driver(DeviceInfo info) : HostDriver(std::move(info), {.one_variant = true, .stores_binaries = false}) {}
+  explicit Driver(DeviceInfo info)
+      : HostDriver(std::move(info), {.one_variant = true, .stores_binaries = false, .tunes = false}) {}
 
   [[nodiscard]] std::string fingerprint(const CompileOptions& /*options*/) const override { return "ref"; }
 

@@ -1,0 +1,17 @@
+find_library(MPFR_LIBRARY mpfr REQUIRED)
+find_library(GMP_LIBRARY gmp REQUIRED)
+
+add_library(kernsmith_exact STATIC exact.cpp)
+kernsmith_defaults(kernsmith_exact)
+target_link_libraries(kernsmith_exact PUBLIC kernsmith_ir ${MPFR_LIBRARY} ${GMP_LIBRARY})
+
+kernsmith_test(meaning SOURCES evaluate_test.cpp ref_test.cpp LINK kernsmith kernsmith_exact)
+kernsmith_pytest(barriers test_barriers.py)
+
+add_executable(kernsmith-accuracy accuracy.cpp)
+kernsmith_defaults(kernsmith-accuracy)
+target_link_libraries(kernsmith-accuracy PRIVATE kernsmith_cli kernsmith_exact)
+# kernsmith_cli asks for -O1, which is too slow for 2^32 inputs.
+set_source_files_properties(accuracy.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+set_target_properties(kernsmith-accuracy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_test(NAME accuracy COMMAND kernsmith-accuracy --samples 300000)
