@@ -1,0 +1,11 @@
+# `tools/dev fuzz` builds these with libFuzzer and runs them. Any other build only compiles them.
+foreach(name kernel npy)
+  if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+    add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT ${name}_fuzzer.cpp)
+  endif()
+  kernsmith_defaults(${name}_fuzzer)
+  target_link_libraries(${name}_fuzzer PRIVATE kernsmith_arrays)
+endforeach()
