@@ -11,7 +11,7 @@ def ones(*shape: int) -> str:
 
 
 ARGUMENTS = {
-    "histogram": ["x=[0..600]", f"bins={ones(256)}"],
+    "histogram": ["x=[1..600]", f"bins={ones(256)}"],
     "mandelbrot": ["N=20"],
     "matmul": [f"a={ones(20, 40)}", f"b={ones(40, 18)}"],
     "nbody": [f"bodies={ones(4, 300)}"],
