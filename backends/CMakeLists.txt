@@ -2,7 +2,7 @@
 add_library(kernsmith STATIC list.cpp)
 add_library(kernsmith::kernsmith ALIAS kernsmith)
 kernsmith_defaults(kernsmith)
-target_link_libraries(kernsmith PUBLIC kernsmith_runtime $<TARGET_NAME_IF_EXISTS:kernsmith_codegen>)
+target_link_libraries(kernsmith PUBLIC kernsmith_runtime kernsmith_codegen)
 
 # A back end's folder makes the target kernsmith_NAME, unless this machine lacks what it needs.
 file(GLOB list_files CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt)

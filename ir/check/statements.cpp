@@ -208,7 +208,11 @@ void Checker::unrolled_loop(const Statement& statement, const Terms& bounds, Typ
     within_scope_for(Kind::Continue, [&](Id continue_to) {
       frame_->loops.push_back({break_to, continue_to});
       nested_body(statement.bodies[0], &statement,
-                  {Binding::Kind::Value, {type}, "a loop's counter", statement.where, {unit_->integer(type, i)}});
+                  {.kind = Binding::Kind::Constant,
+                   .type = {type},
+                   .role = "a loop's counter",
+                   .where = statement.where,
+                   .scalars = {Scalar::from_bits(type, static_cast<std::uint64_t>(i))}});
       frame_->loops.pop_back();
     });
   };

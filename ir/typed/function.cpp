@@ -75,7 +75,6 @@ class Dumper {
       case Op::Table:
       case Op::Element:
       case Op::CheckIndex:
-      case Op::CheckTrue:
       case Op::Guard:
       case Op::Report: return fmt::format(" #{}", inst.imm);
       default: return "";

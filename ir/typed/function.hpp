@@ -29,6 +29,7 @@ struct Inst {
   bool yields = false;  ///< An If or a CallExtern that has a value.
   /// The operands never reach a case where a target's own instruction and the language differ: no overflow, zero
   /// divisor, oversized shift, out-of-range conversion, wrapping loop counter, or NaN or -0 that matters to Min or Max.
+  /// On other operations on floats it says that the kernel is `fast`, and lets this one be fused or approximated.
   bool plain = false;
   Location where;
   std::string name;  ///< The user's, if any.

@@ -25,7 +25,7 @@ FaultSite fault_site(const Function& function, const Sources& sources, const Ins
   if (inst.imm != 0) site.alias = function.texts[inst.imm - 1];
   site.rank = array.args.size();
   site.is_shape = inst.op == Op::Assert;
-  site.axis = site.is_shape ? inst.width - 1 : axis;
+  site.axis = is_access(inst.op) ? axis : inst.width - 1;
   site.unsigned_index = !site.is_shape && !is_signed_integer(function[inst.args[axis]].type);
   return site;
 }

@@ -1,0 +1,244 @@
+// CUDA C++. It includes no header, so that NVRTC and nvcc both take it as it is.
+
+#include <fmt/core.h>
+
+#include "codegen/clike/dialect.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+constexpr std::string_view taken[][2] = {
+#include "cuda_names.inc"
+};
+
+constexpr const char* report_helper =
+    R"(// The first thread to fail fills the launch's fault record: the number of the check, the index, and the size.
+static __device__ __forceinline__ void ks_report(unsigned* fault, unsigned check, long long index, long long size) {
+  if (atomicCAS(fault, 0u, check) == 0u) {
+    reinterpret_cast<long long*>(fault)[1] = index;
+    reinterpret_cast<long long*>(fault)[2] = size;
+  }
+}
+
+template <class Index, class Size>
+static __device__ __forceinline__ bool ks_check(unsigned* fault, unsigned check, Index index, Size size) {
+  if (sizeof(Index) == 4 ? (unsigned)index < (unsigned)size : (unsigned long long)index < (unsigned long long)size) {
+    return true;
+  }
+  ks_report(fault, check, (long long)index, size);
+  return false;
+}
+)";
+
+constexpr const char* pack_helper = R"(template <class T, int N>
+struct __align__(sizeof(T) * N) ks_pack {
+  T at[N];
+};
+)";
+
+class Cuda final : public Dialect {
+ public:
+  [[nodiscard]] std::string_view language() const override { return "CUDA C++"; }
+  [[nodiscard]] Target target() const override { return cuda_target(); }
+  [[nodiscard]] std::string_view taken_names() const override { return taken[0][1]; }
+
+  [[nodiscard]] std::string_view type(Type type) const override {
+    constexpr std::string_view names[] = {"bool",
+                                          "signed char",
+                                          "short",
+                                          "int",
+                                          "long long",
+                                          "unsigned char",
+                                          "unsigned short",
+                                          "unsigned",
+                                          "unsigned long long",
+                                          "unsigned short",
+                                          "unsigned short",
+                                          "float",
+                                          "double"};
+    return names[static_cast<std::size_t>(type)];
+  }
+  [[nodiscard]] std::string_view long_suffix() const override { return "ll"; }
+
+  [[nodiscard]] Spelling operation(const Function& function, const Inst& inst) const override {
+    if (is_access(inst.op)) return access(function, inst);
+    const Type operand = inst.args.empty() ? inst.type : function[inst.args[0]].type;
+    if (is_arithmetic(inst.op)) {
+      if (inst.op == Op::Convert || inst.op == Op::Bitcast) return conversion(inst, operand);
+      return is_float(operand) ? real(inst, operand) : whole(inst);
+    }
+    switch (inst.op) {
+      case Op::Builtin: {
+        constexpr const char* names[] = {"threadIdx", "blockIdx", "blockDim", "gridDim"};
+        return {fmt::format("(int){}.{}", names[inst.imm / 3], "xyz"[inst.imm % 3])};
+      }
+      case Op::Barrier: return {"__syncthreads()"};
+      case Op::BlockAny: return {"(bool)__syncthreads_or({0})"};
+      case Op::WarpShuffle: return {"__shfl_sync(~0u, {0}, {1})"};
+      case Op::WarpShuffleXor: return {"__shfl_xor_sync(~0u, {0}, {1})"};
+      case Op::WarpShuffleUp: return {"__shfl_up_sync(~0u, {0}, {1})"};
+      case Op::WarpShuffleDown: return {"__shfl_down_sync(~0u, {0}, {1})"};
+      case Op::WarpBallot: return {"__ballot_sync(~0u, {0})"};
+      case Op::WarpAny: return {"(bool)__any_sync(~0u, {0})"};
+      case Op::WarpAll: return {"(bool)__all_sync(~0u, {0})"};
+      case Op::Guard: return {fmt::format("ks_check(ks_fault, {}, {{0}}, {{1}})", inst.imm + 1), report_helper};
+      case Op::Report: return {fmt::format("ks_report(ks_fault, {}, {{0}}, {{1}})", inst.imm + 1), report_helper};
+      default: return {};
+    }
+  }
+
+  [[nodiscard]] std::string preamble(const std::vector<Interface>& /*kernels*/) const override { return ""; }
+  [[nodiscard]] std::string kernel_prefix(const Signature& signature) const override {
+    return fmt::format("extern \"C\" __global__ void __launch_bounds__({})", signature.block_threads());
+  }
+  [[nodiscard]] std::string_view fast_prologue() const override { return ""; }
+  [[nodiscard]] std::string_view helper_prefix() const override { return "static __device__ __forceinline__ "; }
+  [[nodiscard]] std::string_view extern_prefix() const override { return "extern \"C\" __device__ "; }
+  [[nodiscard]] std::string_view table_prefix() const override { return "static __device__ const "; }
+  [[nodiscard]] std::string pointer(std::string_view element, bool is_read_only, bool is_sole_way_in) const override {
+    return fmt::format("{}{}*{}", is_read_only ? "const " : "", element, is_sole_way_in ? " __restrict__" : "");
+  }
+
+  [[nodiscard]] bool needs_dynamic_shared(std::int64_t bytes) const override {
+    return bytes > most_static_shared_bytes;
+  }
+  [[nodiscard]] Spelling shared_array(const SharedArray& array) const override {
+    if (!array.dynamic_offset) {
+      return {fmt::format("__shared__ {}{} {}{};", array.has_wide_accesses ? "__align__(16) " : "", array.element,
+                          array.name, brackets(array.sizes))};
+    }
+    const std::string rows = array.sizes.size() == 1 ? "*" : " (*)" + brackets(array.sizes, 1);
+    return {fmt::format("const auto {} = reinterpret_cast<{}{}>(ks_shared + {});", array.name, array.element, rows,
+                        *array.dynamic_offset),
+            "extern __shared__ __align__(16) unsigned char ks_shared[];\n"};
+  }
+
+ private:
+  /// A function that is one PTX instruction, which no compiler's folding or flags can change.
+  [[nodiscard]] Spelling instruction(std::string_view name, std::string_view ptx, Type result, Type operand,
+                                     bool has_two) const {
+    const auto constraint = [](Type of) { return of == Type::F16 ? 'h' : of == Type::F32 ? 'f' : 'd'; };
+    const std::string second = has_two ? fmt::format(", {} b", type(operand)) : "";
+    return {fmt::format("ks_{}({})", name, has_two ? "{0}, {1}" : "{0}"),
+            fmt::format("{0}{1} ks_{2}({3} a{4}) {{\n  {1} result;\n  asm(\"{5} %0, %1{6};\" : \"={7}\"(result) : "
+                        "\"{8}\"(a){9});\n  return result;\n}}\n",
+                        helper_prefix(), type(result), name, type(operand), second, ptx, has_two ? ", %2" : "",
+                        constraint(result), constraint(operand),
+                        has_two ? fmt::format(", \"{}\"(b)", constraint(operand)) : "")};
+  }
+
+  [[nodiscard]] Spelling conversion(const Inst& inst, Type from) const {
+    const Type to = inst.type;
+    if (inst.op == Op::Convert) {
+      if (from == Type::F16) return instruction("f32_from_f16", "cvt.f32.f16", to, from, false);
+      return to == Type::F16 ? instruction("f16_from_f32", "cvt.rn.f16.f32", to, from, false) : Spelling{};
+    }
+    if (to == Type::F32) return {from == Type::I32 ? "__int_as_float({0})" : "__uint_as_float({0})"};
+    if (from == Type::F32) return {to == Type::I32 ? "__float_as_int({0})" : "__float_as_uint({0})"};
+    if (to == Type::F64)
+      return {from == Type::I64 ? "__longlong_as_double({0})" : "__longlong_as_double((long long)({0}))"};
+    if (from == Type::F64)
+      return {to == Type::I64 ? "__double_as_longlong({0})" : "(unsigned long long)__double_as_longlong({0})"};
+    return {};
+  }
+
+  [[nodiscard]] Spelling real(const Inst& inst, Type operand) const {
+    const bool is_single = operand == Type::F32;
+    const auto function = [&](std::string_view name, std::string_view operands = "{0}") {
+      return Spelling{fmt::format("{}{}({})", name, is_single ? "f" : "", operands)};
+    };
+    const auto rounded = [&](std::string_view name) {
+      return Spelling{fmt::format("__{}{}_rn({{0}}, {{1}})", is_single ? 'f' : 'd', name)};
+    };
+    const std::string name(info(inst.op).name);
+    switch (inst.op) {
+      // nvcc fuses a product with a sum unless it is written so, and turns x / 2 and x + x into products.
+      case Op::Mul: return inst.plain ? Spelling{} : rounded(name);
+      case Op::Add: return inst.plain || inst.args[0] != inst.args[1] ? Spelling{} : rounded(name);
+      case Op::Div:
+        return inst.plain && is_single ? instruction("fast_div", "div.full.ftz.f32", operand, operand, true)
+                                       : rounded(name);
+      case Op::Sqrt:
+        return inst.plain && is_single ? instruction("fast_sqrt", "sqrt.approx.ftz.f32", operand, operand, false)
+                                       : function(name);
+      case Op::Min:
+      case Op::Max:
+        return instruction(fmt::format("{}_{}", name, to_string(operand)),
+                           fmt::format("{}.{}", name, to_string(operand)), operand, operand, true);
+      case Op::Abs: return function("fabs");
+      case Op::Fma: return function(name, "{0}, {1}, {2}");
+      case Op::Copysign: return function(name, "{0}, {1}");
+      case Op::Floor:
+      case Op::Ceil:
+      case Op::Trunc: return function(name);
+      case Op::Round: return function("rint");
+      case Op::IsNan: return {"isnan({0})"};
+      case Op::IsInf: return {"isinf({0})"};
+      case Op::Rsqrt: return instruction("fast_rsqrt", "rsqrt.approx.ftz.f32", operand, operand, false);
+      case Op::Exp2: return instruction("fast_exp2", "ex2.approx.ftz.f32", operand, operand, false);
+      default: return is_library_math(inst.op) ? function("__" + name) : Spelling{};
+    }
+  }
+
+  [[nodiscard]] Spelling whole(const Inst& inst) const {
+    const bool is_long = size_of(inst.type) == 8;
+    const bool is_signed = is_signed_integer(inst.type);
+    const auto on_bits = [&](std::string_view name) {
+      return Spelling{fmt::format("({}){}{}({{0}})", type(inst.type), name, is_long ? "ll" : "")};
+    };
+    switch (inst.op) {
+      case Op::Min: return {"min({0}, {1})"};
+      case Op::Max: return {"max({0}, {1})"};
+      case Op::Popcount: return on_bits("__popc");
+      case Op::Clz: return on_bits("__clz");
+      case Op::ReverseBits: return on_bits("__brev");
+      case Op::MulHi: return {fmt::format("__{}mul{}hi({{0}}, {{1}})", is_signed ? "" : "u", is_long ? "64" : "")};
+      default: return {};
+    }
+  }
+
+  [[nodiscard]] Spelling access(const Function& function, const Inst& inst) const {
+    const std::string_view element = type(inst.type);
+    if (inst.op == Op::Load || inst.op == Op::Store) {
+      if (inst.width == 1) return {};
+      const std::string pack = fmt::format("ks_pack<{}, {}>", element, inst.width);
+      if (inst.op == Op::Load) return {"*reinterpret_cast<const " + pack + "*>(&{0})", pack_helper};
+      std::string values;
+      for (int lane = 1; lane <= inst.width; ++lane) values += fmt::format("{}{{{}}}", lane == 1 ? "" : ", ", lane);
+      return {fmt::format("*reinterpret_cast<{0}*>(&{{0}}) = {0}{{{{{1}}}}}", pack, values), pack_helper};
+    }
+    if (inst.op == Op::AtomicLoad) return {fmt::format("*(const volatile {}*)&{{0}}", element)};
+    if (inst.op == Op::AtomicStore) return {fmt::format("*(volatile {}*)&{{0}} = {{1}}", element)};
+
+    constexpr const char* names[] = {"Add", "Min", "Max", "And", "Or", "Xor", "Exch", "CAS"};
+    // Of the atomics on 64 bits, only the minimum and maximum have a signed form.
+    const Type native =
+        inst.type == Type::I64 && inst.op != Op::AtomicMin && inst.op != Op::AtomicMax ? Type::U64 : inst.type;
+    const std::string result_cast = native == inst.type ? "" : fmt::format("({})", element);
+    const std::string cell_cast = native == function[inst.target].type ? "" : fmt::format("({}*)", type(native));
+    const std::string value = native == inst.type ? "{N}" : "(unsigned long long)({N})";
+    std::string values;
+    for (char i = '1'; i <= (inst.op == Op::AtomicCas ? '2' : '1'); ++i)
+      values += ", " + std::string(value).replace(value.find('N'), 1, 1, i);
+    return {fmt::format("{}atomic{}({}&{{0}}{})", result_cast,
+                        names[static_cast<int>(inst.op) - static_cast<int>(Op::AtomicAdd)], cell_cast, values)};
+  }
+};
+
+}  // namespace
+
+Generated cuda_source(const std::vector<Kernel>& kernels, const GenerateOptions& options) {
+  return print_source(Cuda(), kernels, options);
+}
+
+}  // namespace kernsmith::codegen
+
+namespace kernsmith {
+
+std::string generate_cuda(const std::vector<Kernel>& kernels, const GenerateOptions& options) {
+  return codegen::cuda_source(kernels, options).code;
+}
+
+}  // namespace kernsmith

@@ -1,0 +1,130 @@
+#include <fmt/core.h>
+
+#include "codegen/clike/unit.hpp"
+
+namespace kernsmith::codegen {
+
+using namespace ir;
+
+std::string BodyPrinter::operand(Id id, Precedence needed) {
+  Text text = value(id);
+  return text.precedence < needed ? "(" + text.code + ")" : std::move(text.code);
+}
+
+BodyPrinter::Text BodyPrinter::value(Id id) { return nested_[id] ? expression(id) : Text{names_[id]}; }
+
+std::string BodyPrinter::arguments(std::span<const Id> ids) {
+  std::string text;
+  for (const Id id : ids) text += (text.empty() ? "" : ", ") + operand(id);
+  return text;
+}
+
+std::string BodyPrinter::element(const Inst& access) {
+  std::string text = names_[access.target];
+  for (const Id index : function_.indices(access)) {
+    // Compilers warn of an index that is a char.
+    text += size_of(function_[index].type) == 1 ? "[(int)" + operand(index, Prefix) + "]" : "[" + operand(index) + "]";
+  }
+  return text;
+}
+
+std::string BodyPrinter::spelt(const Spelling& spelling, const Inst& inst) {
+  unit_.need(spelling.helper);
+  std::vector<std::string> operands;
+  if (is_access(inst.op)) operands.push_back(element(inst));
+  for (const Id arg : is_access(inst.op) ? function_.stored_values(inst) : inst.args) operands.push_back(operand(arg));
+  const std::string_view pattern = spelling.pattern;
+  std::string text;
+  for (std::size_t at = 0; at < pattern.size(); ++at) {
+    const std::size_t end = pattern[at] == '{' ? pattern.find_first_not_of("0123456789", at + 1) : at + 1;
+    if (end == at + 1) {
+      text += pattern[at];
+    } else {
+      text += operands[std::stoul(std::string(pattern.substr(at + 1, end - at - 1)))];
+      at = end;
+    }
+  }
+  return text;
+}
+
+BodyPrinter::Text BodyPrinter::expression(Id id) {
+  const Inst& inst = function_[id];
+  switch (inst.op) {
+    case Op::Const: return {unit_.literal(*function_.constant(id)), Prefix};
+    case Op::Argument: return {arguments_[inst.imm]};
+    case Op::Get: return {names_[inst.target]};
+    case Op::Element: return {fmt::format("{}.at[{}]", names_[inst.args[0]], inst.imm)};
+    case Op::If: return choice(inst.args[0], yielded(inst, 0), yielded(inst, 1));
+    case Op::Select: return choice(inst.args[0], inst.args[1], inst.args[2]);
+    case Op::Call:
+    case Op::CallExtern:
+      return {fmt::format("{}({})", unit_.callee(*function_.callees[inst.imm]), arguments(inst.args))};
+    default: break;
+  }
+  const Spelling spelling = unit_.dialect.operation(function_, inst);
+  if (!spelling.pattern.empty()) return {spelt(spelling, inst), Prefix};
+  switch (inst.op) {
+    case Op::Load: return {element(inst)};
+    case Op::Bitcast:
+    case Op::Convert:
+      return {fmt::format("({}){}", unit_.dialect.type(inst.type), operand(inst.args[0], Prefix)), Prefix};
+    case Op::Not: return {(inst.type == Type::Bool ? "!" : "~") + operand(inst.args[0], Prefix), Prefix};
+    case Op::Neg: {
+      const std::string negated = operand(inst.args[0], Prefix);
+      return {negated.starts_with('-') ? "-(" + negated + ")" : "-" + negated, Prefix};
+    }
+    default: return infix(inst);
+  }
+}
+
+BodyPrinter::Text BodyPrinter::infix(const Inst& inst) {
+  const auto with = [&](std::string_view symbol, Precedence precedence) {
+    return join(inst.args[0], symbol, precedence, inst.args[1]);
+  };
+  const bool is_bool = inst.type == Type::Bool;
+  switch (inst.op) {
+    case Op::Add: return with("+", Sum);
+    case Op::Sub: return with("-", Sum);
+    case Op::Mul: return with("*", Product);
+    case Op::Div: return with("/", Product);
+    case Op::Rem: return with("%", Product);
+    case Op::Shl: return with("<<", Shift);
+    case Op::Shr: return with(">>", Shift);
+    case Op::And: return is_bool ? with("&&", AndThen) : with("&", BitAnd);
+    case Op::Or: return is_bool ? with("||", OrElse) : with("|", BitOr);
+    case Op::Xor: return is_bool ? with("!=", Equality) : with("^", BitXor);
+    case Op::Eq: return with("==", Equality);
+    case Op::Ne: return with("!=", Equality);
+    case Op::Lt: return with("<", Order);
+    case Op::Le: return with("<=", Order);
+    case Op::Gt: return with(">", Order);
+    case Op::Ge: return with(">=", Order);
+    default:
+      throw InternalError(fmt::format("{} has no spelling for {}", unit_.dialect.language(), info(inst.op).name));
+  }
+}
+
+/// Besides those that C needs, it has the parentheses that readers and compilers' warnings ask for.
+BodyPrinter::Text BodyPrinter::join(Id left, std::string_view symbol, Precedence precedence, Id right) {
+  const bool is_bitwise = precedence == Shift || (precedence >= BitOr && precedence <= BitAnd);
+  const bool compares = precedence == Equality || precedence == Order;
+  const Precedence tighter = is_bitwise              ? Prefix
+                             : compares              ? Sum
+                             : precedence <= AndThen ? Equality
+                                                     : Precedence(precedence + 1);
+  Text first = value(left);
+  const bool chains = first.precedence == precedence && !compares;
+  if ((first.precedence < tighter && !chains) || (compares && first.code.starts_with('!')))
+    first.code = "(" + first.code + ")";
+  return {fmt::format("{} {} {}", first.code, symbol, operand(right, tighter)), precedence};
+}
+
+BodyPrinter::Text BodyPrinter::choice(Id condition, Id if_true, Id if_false) {
+  if (function_.constant(if_false) == Scalar(false)) return join(condition, "&&", AndThen, if_true);
+  if (function_.constant(if_true) == Scalar(true)) return join(condition, "||", OrElse, if_false);
+  std::string text =
+      fmt::format("{} ? {} : {}", operand(condition, OrElse), operand(if_true, OrElse), operand(if_false));
+  return {std::move(text), Choice};
+}
+
+}  // namespace kernsmith::codegen

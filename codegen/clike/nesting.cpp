@@ -1,0 +1,125 @@
+#include "codegen/clike/nesting.hpp"
+
+#include <algorithm>
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+class Chooser {
+ public:
+  explicit Chooser(const Function& function)
+      : nested(function.insts.size()), function_(function), uses_(count_uses(function)), facts_(function.insts.size()) {
+    locate(0);
+    std::vector<Id> next_set(function.insts.size(), none);
+    for (auto id = static_cast<Id>(function.insts.size()); id-- > 0;) {
+      if (function[id].op == Op::Set) next_set[function[id].target] = id;
+      if (function[id].op == Op::Get) facts_[id].next_set = next_set[function[id].target];
+    }
+    choose(function.top());
+  }
+
+  std::vector<bool> nested;
+
+ private:
+  struct Facts {
+    BodyId body = 0;
+    Id user = none;
+    Id needed_until = 0;  // its last use, or the end of a loop that repeats one
+    Id next_set = none;   // for a Get
+    std::uint32_t changes_before = 0;
+    std::uint16_t size = 0;
+    bool reads = false;  // it, or something nested in it, depends on when it runs
+  };
+
+  static bool changes_state(const Inst& inst) {
+    const Effect effect = info(inst.op).effect;
+    return (effect == Effect::Writes && inst.op != Op::Guard) || effect == Effect::BlockWide || is_exit(inst.op) ||
+           is_loop(inst.op);
+  }
+
+  void locate(BodyId body) {
+    for (const Id id : function_.bodies[body]) {
+      const Inst& inst = function_[id];
+      facts_[id].body = body;
+      facts_[id].changes_before = changes_;
+      if (changes_state(inst)) ++changes_;
+      if (is_loop(inst.op)) loops_.emplace_back(id, function_.end_of(id));
+      for (const Id arg : inst.args) {
+        const auto repeating = std::ranges::upper_bound(loops_, arg, {}, &std::pair<Id, Id>::first);
+        facts_[arg].user = id;
+        facts_[arg].needed_until =
+            std::max(facts_[arg].needed_until, repeating == loops_.end() ? id : repeating->second);
+      }
+      for (const BodyId inner : inst.bodies) {
+        if (inner != none) locate(inner);
+      }
+      if (is_loop(inst.op)) loops_.pop_back();
+    }
+  }
+
+  /// Whether all of the body but its Yield is nested.
+  bool choose(const Body& body) {
+    bool is_expression = true;
+    for (const Id id : body) {
+      const Inst& inst = function_[id];
+      Facts& facts = facts_[id];
+      bool can_nest =
+          is_pure(inst.op) || inst.op == Op::Guard || (inst.op == Op::Load && inst.width == 1) || inst.yields;
+      facts.reads = !is_pure(inst.op) && inst.op != Op::If;
+      facts.size = 1;
+      for (const Id arg : inst.args) absorb(facts, arg);
+      for (const BodyId inner : inst.bodies) {
+        if (inner == none) continue;
+        can_nest &= choose(function_.bodies[inner]);
+        if (inst.yields) absorb(facts, function_[function_.bodies[inner].back()].args[0]);
+      }
+      nested[id] = decide(id, can_nest && inst.op != Op::CallExtern);
+      is_expression &= nested[id] || inst.op == Op::Yield;
+    }
+    return is_expression;
+  }
+
+  void absorb(Facts& facts, Id operand) const {
+    if (!nested[operand]) return;
+    facts.reads |= facts_[operand].reads;
+    facts.size += facts_[operand].size;
+  }
+
+  [[nodiscard]] bool decide(Id id, bool can_nest) const {
+    // About what fits a line or two.
+    constexpr std::uint16_t largest = 24;
+    const Inst& inst = function_[id];
+    const Facts& facts = facts_[id];
+    if (inst.op == Op::Const || inst.op == Op::Argument) return true;
+    if (!inst.name.empty()) return false;
+    if (inst.op == Op::Builtin || inst.op == Op::Element) return true;
+    if (inst.op == Op::Get) return facts.next_set >= facts.needed_until;
+    if (!can_nest || uses_[id] != 1 || facts.size > largest || facts_[facts.user].body != facts.body) return false;
+    // A Select runs all its operands, and C's `?:` would skip a Guard.
+    const Op user = function_[facts.user].op;
+    return !facts.reads || (facts.changes_before == facts_[facts.user].changes_before && user != Op::For &&
+                            (inst.op != Op::Guard || user != Op::Select));
+  }
+
+  const Function& function_;
+  std::vector<std::uint32_t> uses_;
+  std::vector<Facts> facts_;
+  std::vector<std::pair<Id, Id>> loops_;  // those that are open, each with its end
+  std::uint32_t changes_ = 0;
+};
+
+}  // namespace
+
+std::vector<bool> choose_nested(const Function& function) { return std::move(Chooser(function).nested); }
+
+std::vector<std::uint32_t> count_uses(const Function& function) {
+  std::vector<std::uint32_t> uses(function.insts.size());
+  for (const Inst& inst : function.insts) {
+    for (const Id arg : inst.args) ++uses[arg];
+  }
+  return uses;
+}
+
+}  // namespace kernsmith::codegen

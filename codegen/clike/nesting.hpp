@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/typed/function.hpp"
+
+namespace kernsmith::codegen {
+
+/// For each instruction, whether it is written inside the expression that uses it rather than as a statement of its
+/// own. That is so wherever it changes no result and drops no name of the user's.
+std::vector<bool> choose_nested(const ir::Function& function);
+
+/// How often each instruction is an operand.
+std::vector<std::uint32_t> count_uses(const ir::Function& function);
+
+}  // namespace kernsmith::codegen

@@ -1,0 +1,196 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "codegen/clike/nesting.hpp"
+#include "codegen/clike/unit.hpp"
+
+namespace kernsmith::codegen {
+
+using namespace ir;
+
+BodyPrinter::BodyPrinter(Unit& unit, const Function& function, std::vector<std::string> arguments,
+                         bool shared_is_dynamic, const Sources* sources)
+    : unit_(unit),
+      function_(function),
+      arguments_(std::move(arguments)),
+      sources_(sources),
+      nested_(choose_nested(function)),
+      uses_(count_uses(function)),
+      names_(function.insts.size()) {
+  if (shared_is_dynamic) dynamic_offset_ = 0;
+}
+
+std::string BodyPrinter::print() {
+  body(function_.top());
+  return std::move(out_);
+}
+
+void BodyPrinter::line(const std::string& text) {
+  if (sources_ != nullptr && where_.line != 0) {
+    out_ += fmt::format("#line {} {}\n", where_.line, c_string(sources_->files[where_.file].name()));
+  }
+  out_.append(2 * indent_, ' ');
+  out_ += text;
+  out_ += '\n';
+}
+
+const std::string& BodyPrinter::declare(Id id, std::string_view otherwise) {
+  return names_[id] = unit_.names.claim(function_[id].name.empty() ? otherwise : function_[id].name);
+}
+
+bool BodyPrinter::is_expression(const Body& ids) const {
+  return std::all_of(ids.begin(), ids.end() - 1, [&](Id id) { return nested_[id]; });
+}
+
+Id BodyPrinter::yielded(const Inst& construct, std::size_t which) const {
+  return function_[function_.body(construct, which).back()].args[0];
+}
+
+/// A Yield assigns to `result`, if there is one.
+void BodyPrinter::body(const Body& ids, Id result) {
+  const std::size_t mark = unit_.names.mark();
+  ++indent_;
+  for (const Id id : ids) {
+    if (nested_[id]) continue;
+    where_ = function_[id].where;
+    if (function_[id].op != Op::Yield) {
+      statement(id);
+    } else if (result != none) {
+      line(fmt::format("{} = {};", names_[result], operand(function_[id].args[0])));
+    }
+  }
+  --indent_;
+  unit_.names.release(mark);
+}
+
+void BodyPrinter::statement(Id id) {
+  const Inst& inst = function_[id];
+  const std::string_view type = unit_.dialect.type(inst.type);
+  if (is_array(inst.op)) return array(id);
+  switch (inst.op) {
+    case Op::Var: {
+      const std::string first = operand(inst.args[0]);
+      return line(fmt::format("{} {} = {};", type, declare(id), first));
+    }
+    case Op::Set: return assignment(names_[inst.target], inst);
+    case Op::Store:
+      if (inst.width > 1) break;
+      return assignment(element(inst), inst);
+    case Op::If:
+      if (inst.yields && uses_[id] != 0 && is_expression(function_.body(inst, 0)) &&
+          is_expression(function_.body(inst, 1)))
+        break;
+      if (inst.yields && uses_[id] != 0) line(fmt::format("{} {};", type, declare(id)));
+      return branch(id, "");
+    case Op::While: return repeat(inst);
+    case Op::For: return count(id);
+    case Op::Scope:
+      names_[id] = fmt::format("{}end_{}", helper_prefix, ++labels_);
+      line("{");
+      body(function_.body(inst));
+      line("}");
+      return line(names_[id] + ":;");
+    case Op::Break:
+      return line(function_[inst.target].op == Op::Scope ? "goto " + names_[inst.target] + ";" : "break;");
+    case Op::Continue: return line("continue;");
+    case Op::Return: return line(inst.args.empty() ? "return;" : "return " + operand(inst.args[0]) + ";");
+    default: break;
+  }
+  const std::string code = expression(id).code;
+  if (uses_[id] == 0) return line((code.starts_with('(') ? "(void)" : "") + code + ";");
+  line(fmt::format("const {} {} = {};", inst.width > 1 ? "auto" : type, declare(id), code));
+}
+
+void BodyPrinter::array(Id id) {
+  const Inst& inst = function_[id];
+  if (inst.op == Op::Buffer || inst.op == Op::Table) {
+    names_[id] = inst.op == Op::Buffer ? arguments_[inst.imm] : unit_.table(*function_.tables[inst.imm], inst.type);
+    return;
+  }
+  const std::string element(unit_.dialect.type(inst.type));
+  std::vector<std::int64_t> sizes;
+  for (const Id size : inst.args) sizes.push_back(static_cast<std::int64_t>(function_[size].imm));
+  if (inst.op == Op::Private) {
+    return line(fmt::format("{} {}{} = {}0{};", element, declare(id), brackets(sizes), std::string(sizes.size(), '{'),
+                            std::string(sizes.size(), '}')));
+  }
+  const bool is_wide =
+      std::ranges::any_of(function_.insts, [&](const Inst& each) { return each.target == id && each.width > 1; });
+  const Spelling declaration = unit_.dialect.shared_array({element, declare(id), sizes, is_wide, dynamic_offset_});
+  if (dynamic_offset_) *dynamic_offset_ += padded_bytes(function_, inst);
+  unit_.need(declaration.helper);
+  line(declaration.pattern);
+}
+
+/// `x = x + y` is written `x += y`.
+void BodyPrinter::assignment(const std::string& place, const Inst& inst) {
+  const Id assigned = inst.args.back();
+  const Text text = value(assigned);
+  const Inst& source = function_[assigned];
+  if (nested_[assigned] && source.op >= Op::Add && source.op <= Op::Shr && text.precedence >= BitOr &&
+      text.precedence < Prefix && source.type != Type::Bool && operand(source.args[0]) == place) {
+    const std::size_t symbol_end = text.code.find(' ', place.size() + 1);
+    return line(fmt::format("{}= {};", text.code.substr(0, symbol_end), operand(source.args[1])));
+  }
+  if (text.code != place) line(fmt::format("{} = {};", place, text.code));
+}
+
+void BodyPrinter::branch(Id id, std::string_view lead) {
+  const Inst& inst = function_[id];
+  const Id result = names_[id].empty() ? none : id;
+  const Body& taken = function_.body(inst, 0);
+  const Body& other = function_.body(inst, 1);
+  const auto is_statement = [&](Id inner) { return !nested_[inner]; };
+  const std::string head = fmt::format("{}if ({})", lead, operand(inst.args[0]));
+  if (lead.empty() && other.empty() && taken.size() == 1 && function_[taken[0]].op == Op::Return)
+    return line(head + " return;");
+
+  line(head + " {");
+  body(taken, result);
+  const auto first = std::ranges::find_if(other, is_statement);
+  if (first != other.end() && first + 1 == other.end() && function_[*first].op == Op::If && !function_[*first].yields) {
+    return branch(*first, "} else ");
+  }
+  if (first != other.end()) {
+    line("} else {");
+    body(other, result);
+  }
+  line("}");
+}
+
+void BodyPrinter::repeat(const Inst& loop) {
+  const Body& test = function_.body(loop, 0);
+  if (is_expression(test)) {
+    line(fmt::format("while ({}) {{", operand(yielded(loop, 0))));
+  } else {
+    line("while (true) {");
+    const std::size_t mark = unit_.names.mark();
+    ++indent_;
+    for (const Id id : std::span(test).first(test.size() - 1)) {
+      if (!nested_[id]) statement(id);
+    }
+    line(fmt::format("if (!{}) break;", operand(yielded(loop, 0), Prefix)));
+    --indent_;
+    body(function_.body(loop, 1));
+    unit_.names.release(mark);
+    return line("}");
+  }
+  body(function_.body(loop, 1));
+  line("}");
+}
+
+void BodyPrinter::count(Id id) {
+  const Inst& loop = function_[id];
+  const std::size_t mark = unit_.names.mark();
+  const std::string& counter = declare(id, "i");
+  const bool steps_by_one = function_.constant(loop.args[2]) == Scalar::from_bits(loop.type, 1);
+  line(fmt::format("for ({} {} = {}; {} < {}; {}) {{", unit_.dialect.type(loop.type), counter, operand(loop.args[0]),
+                   counter, operand(loop.args[1], Sum),
+                   steps_by_one ? "++" + counter : counter + " += " + operand(loop.args[2])));
+  body(function_.body(loop));
+  line("}");
+  unit_.names.release(mark);
+}
+
+}  // namespace kernsmith::codegen

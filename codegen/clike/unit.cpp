@@ -1,0 +1,200 @@
+#include "codegen/clike/unit.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "ir/typed/evaluate.hpp"
+
+namespace kernsmith::codegen {
+
+using namespace ir;
+
+namespace {
+
+constexpr std::size_t line_width = 120;
+
+/// Items joined by commas, on further lines once one is full.
+std::string filled(std::string text, const std::vector<std::string>& items) {
+  std::size_t line_start = text.rfind('\n') + 1;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i != 0) text += ',';
+    if (text.size() - line_start + items[i].size() + 4 > line_width) {
+      line_start = text.size() + 1;
+      text += "\n    ";
+    } else if (i != 0) {
+      text += ' ';
+    }
+    text += items[i];
+  }
+  return text;
+}
+
+std::string assumptions(const Variant& variant) {
+  std::string text;
+  const auto assume = [&](bool does, std::string_view what) {
+    if (does) text += fmt::format("//   {}\n", what);
+  };
+  assume(!variant.strided, "buffers are contiguous and row-major");
+  assume(!variant.overlapping, "no written buffer overlaps another");
+  assume(!variant.unaligned, "buffers start at multiples of 16 bytes");
+  assume(!variant.large, "no size, buffer or grid has more than 2^30 elements or threads");
+  return text.empty() ? "" : "// It assumes that\n" + text;
+}
+
+/// `__restrict__` would let a compiler keep an element in a register across a barrier, while another thread writes it.
+bool passes_data_between_threads(const Function& function, std::size_t slot) {
+  bool is_read = false;
+  bool is_written = false;
+  bool has_barrier = false;
+  for (const Inst& inst : function.insts) {
+    has_barrier |= is_block_wide(inst.op);
+    if (!is_access(inst.op) || function[inst.target].op != Op::Buffer || function[inst.target].imm != slot) continue;
+    is_read |= inst.op == Op::Load;
+    is_written |= inst.op != Op::Load;
+  }
+  return has_barrier && is_written && is_read;
+}
+
+std::string print_kernel(Unit& unit, const CheckedKernel& kernel, Lowered& lowered, const GenerateOptions& options) {
+  const Dialect& dialect = unit.dialect;
+  Interface& interface = lowered.interface;
+  interface.shared_is_dynamic = dialect.needs_dynamic_shared(interface.shared_bytes);
+  std::vector<std::string> names;
+  std::vector<std::string> parameters;
+  for (std::size_t i = 0; i < interface.slots.size(); ++i) {
+    const Slot& slot = interface.slots[i];
+    std::string type(dialect.type(slot.type == Type::Bool ? Type::U8 : slot.type));
+    if (slot.kind == Slot::Kind::Buffer) {
+      const bool is_read_only = kernel.signature.parameters[slot.index].access == Access::In;
+      type = dialect.pointer(type, is_read_only,
+                             !options.variant.overlapping && !passes_data_between_threads(lowered.body, i));
+    } else if (slot.kind == Slot::Kind::FaultRecord || slot.kind == Slot::Kind::PrintBuffer) {
+      type = dialect.pointer(dialect.type(Type::U32), false, false);
+    }
+    names.push_back(slot.kind == Slot::Kind::FaultRecord ? std::string(BodyPrinter::fault_record)
+                                                         : unit.names.claim(slot.name));
+    parameters.push_back(type + " " + names.back());
+  }
+  const Sources* sources = options.line_info ? kernel.sources.get() : nullptr;
+  const std::string body =
+      BodyPrinter(unit, lowered.body, std::move(names), interface.shared_is_dynamic, sources).print();
+
+  std::string text;
+  if (interface.shared_is_dynamic)
+    text += fmt::format("// Launch it with {} bytes of dynamic shared memory.\n", interface.shared_bytes);
+  text += filled(dialect.kernel_prefix(kernel.signature) + "\n" + interface.entry + "(", parameters);
+  return text + ") {\n" + std::string(kernel.fast ? dialect.fast_prologue() : "") + body + "}\n";
+}
+
+}  // namespace
+
+std::string brackets(const std::vector<std::int64_t>& sizes, std::size_t first_axis) {
+  std::string text;
+  for (std::size_t axis = first_axis; axis < sizes.size(); ++axis) text += fmt::format("[{}]", sizes[axis]);
+  return text;
+}
+
+std::string c_string(std::string_view text) {
+  std::string out = "\"";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    out += byte < ' ' || byte > '~' || c == '"' || c == '\\' || c == '?' ? fmt::format("\\{:03o}", byte)
+                                                                         : std::string(1, c);
+  }
+  return out + '"';
+}
+
+void Unit::need(const std::string& definition) {
+  if (!definition.empty() && defined_.insert(definition).second) definitions += definition + "\n";
+}
+
+std::string Unit::callee(const Function& function) {
+  const std::string name = function.is_extern ? function.name : std::string(helper_prefix) + function.name;
+  if (!defined_.insert(name).second) return name;
+  Names callers_names = std::exchange(names, Names(dialect.taken_names()));
+  std::vector<std::string> arguments(function.parameters.size());
+  for (const Inst& inst : function.insts) {
+    if (inst.op == Op::Argument) arguments[inst.imm] = names.claim(inst.name);
+  }
+  std::vector<std::string> parameters;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].empty()) arguments[i] = names.claim("x");
+    parameters.push_back(fmt::format("{} {}", dialect.type(function.parameters[i]), arguments[i]));
+  }
+  if (parameters.empty()) parameters.emplace_back("void");
+  const std::string head =
+      fmt::format("{}{} {}(", function.is_extern ? dialect.extern_prefix() : dialect.helper_prefix(),
+                  function.result ? dialect.type(*function.result) : "void", name);
+  const std::string body =
+      function.is_extern ? ";\n" : " {\n" + BodyPrinter(*this, function, arguments, false, nullptr).print() + "}\n";
+  definitions += filled(head, parameters) + ")" + body + "\n";
+  names = std::move(callers_names);
+  return name;
+}
+
+std::string Unit::table(const Table& table, Type element) {
+  std::string& name = tables_[{table.name + std::string(to_string(element)), table.elements}];
+  if (!name.empty()) return name;
+  name = fmt::format("{}{}_{}", helper_prefix, Names("").claim(table.name), tables_.size());
+  std::vector<std::string> elements;
+  elements.reserve(table.elements.size());
+  for (const std::uint64_t bits : table.elements) elements.push_back(literal(Scalar::from_bits(element, bits)));
+  definitions +=
+      filled(fmt::format("{}{} {}[{}] = {{", dialect.table_prefix(), dialect.type(element), name, elements.size()),
+             elements) +
+      "};\n\n";
+  return name;
+}
+
+std::string Unit::literal(Scalar value) {
+  const Type type = value.type();
+  if (type == Type::Bool) return value.to_string();
+  if (is_half(type)) return fmt::format("({}){:#06x}", dialect.type(type), value.bits());
+  if (is_float(type)) {
+    const int kind = type == Type::F32 ? std::fpclassify(value.as<float>()) : std::fpclassify(value.as<double>());
+    if (kind == FP_NORMAL || kind == FP_ZERO) return value.to_string() + (type == Type::F32 ? "f" : "");
+    Function cast{.insts = {{.op = Op::Const, .type = unsigned_type(type)}}};
+    std::string text = dialect.operation(cast, {.op = Op::Bitcast, .type = type, .args = {0}}).pattern;
+    text.replace(text.find("{0}"), 3,
+                 fmt::format("{:#x}u{}", value.bits(), type == Type::F64 ? dialect.long_suffix() : ""));
+    return fmt::format("{} /* {} */", text, value.to_string());
+  }
+  if (size_of(type) < 4) return fmt::format("({}){}", dialect.type(type), value.to_string());
+  const std::string suffix =
+      fmt::format("{}{}", is_signed_integer(type) ? "" : "u", size_of(type) == 8 ? dialect.long_suffix() : "");
+  // C reads a negative literal as a minus and a positive one, which here would not fit.
+  if (is_signed_integer(type) && integer_value(value) == lowest(type))
+    return fmt::format("(-{}{} - 1)", highest(type), suffix);
+  const bool reads_as_bits = !is_signed_integer(type) && value.bits() > 0xFFFF;
+  return (reads_as_bits ? fmt::format("{:#x}", value.bits()) : value.to_string()) + suffix;
+}
+
+Generated print_source(const Dialect& dialect, const std::vector<Kernel>& kernels, const GenerateOptions& options) {
+  const DefaultFloatMode mode;
+  Unit unit(dialect);
+  std::vector<Lowered> lowered;
+  for (const Kernel& kernel : kernels) {
+    lowered.push_back(lower(kernel.checked(), dialect.target(), options));
+    for (const ExternUse& use : lowered.back().interface.externs) unit.names.reserve(use.name);
+  }
+  Generated generated;
+  std::string bodies;
+  for (std::size_t i = 0; i < kernels.size(); ++i)
+    lowered[i].interface.entry = unit.names.claim(kernels[i].name(), Names::Use::Function);
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    // A local may hide a kernel, which nothing calls.
+    unit.names = Names(dialect.taken_names());
+    for (const ExternUse& use : lowered[i].interface.externs) unit.names.reserve(use.name);
+    bodies += (i == 0 ? "" : "\n") + print_kernel(unit, kernels[i].checked(), lowered[i], options);
+    generated.kernels.push_back(std::move(lowered[i].interface));
+  }
+  generated.code =
+      fmt::format("// {}, generated by kernsmith.\n{}\n{}{}{}", dialect.language(), assumptions(options.variant),
+                  dialect.preamble(generated.kernels), unit.definitions, bodies);
+  return generated;
+}
+
+}  // namespace kernsmith::codegen

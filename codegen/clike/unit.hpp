@@ -1,0 +1,107 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "codegen/clike/dialect.hpp"
+#include "codegen/clike/names.hpp"
+
+namespace kernsmith::codegen {
+
+/// A translation unit that is being printed: what its functions share.
+class Unit {
+ public:
+  explicit Unit(const Dialect& dialect) : dialect(dialect), names(dialect.taken_names()) {}
+
+  const Dialect& dialect;
+  Names names;
+  /// Helpers, tables and external functions, each after what it uses.
+  std::string definitions;
+
+  /// Each of these defines the thing if that has not been done, and gives its name.
+  void need(const std::string& definition);
+  std::string callee(const ir::Function& function);
+  std::string table(const ir::Table& table, Type element);
+
+  /// It may start with a minus sign or a cast.
+  std::string literal(Scalar value);
+
+ private:
+  std::set<std::string> defined_;
+  std::map<std::pair<std::string, std::vector<std::uint64_t>>, std::string> tables_;
+};
+
+/// Prints the statements of one function, as lines.
+class BodyPrinter {
+ public:
+  /// `arguments` has the name of each slot. With `sources`, each statement says which line it came from.
+  BodyPrinter(Unit& unit, const ir::Function& function, std::vector<std::string> arguments, bool shared_is_dynamic,
+              const ir::Sources* sources);
+
+  std::string print();
+
+  /// The name of the fault record, for the dialects' patterns.
+  static constexpr std::string_view fault_record = "ks_fault";
+
+ private:
+  /// As in C: the higher, the tighter.
+  enum Precedence : std::uint8_t {
+    Choice,
+    OrElse,
+    AndThen,
+    BitOr,
+    BitXor,
+    BitAnd,
+    Equality,
+    Order,
+    Shift,
+    Sum,
+    Product,
+    Prefix,
+    Primary
+  };
+  struct Text {
+    std::string code;
+    Precedence precedence = Primary;
+  };
+
+  std::string operand(ir::Id id, Precedence needed = Choice);
+  Text value(ir::Id id);
+  Text expression(ir::Id id);
+  Text infix(const ir::Inst& inst);
+  Text join(ir::Id left, std::string_view symbol, Precedence precedence, ir::Id right);
+  Text choice(ir::Id condition, ir::Id if_true, ir::Id if_false);
+  std::string element(const ir::Inst& access);
+  std::string spelt(const Spelling& spelling, const ir::Inst& inst);
+  std::string arguments(std::span<const ir::Id> ids);
+
+  void body(const ir::Body& ids, ir::Id result = ir::none);
+  void statement(ir::Id id);
+  void array(ir::Id id);
+  void assignment(const std::string& place, const ir::Inst& inst);
+  void branch(ir::Id id, std::string_view lead);
+  void repeat(const ir::Inst& loop);
+  void count(ir::Id id);
+  void line(const std::string& text);
+  const std::string& declare(ir::Id id, std::string_view otherwise = "tmp");
+  [[nodiscard]] bool is_expression(const ir::Body& ids) const;
+  [[nodiscard]] ir::Id yielded(const ir::Inst& construct, std::size_t which) const;
+
+  Unit& unit_;
+  const ir::Function& function_;
+  std::vector<std::string> arguments_;
+  std::optional<std::int64_t> dynamic_offset_;
+  const ir::Sources* sources_;
+  std::vector<bool> nested_;
+  std::vector<std::uint32_t> uses_;
+  std::vector<std::string> names_;
+  std::size_t labels_ = 0;
+  ir::Location where_;
+  std::size_t indent_ = 0;
+  std::string out_;
+};
+
+/// A C string literal that means the text, whatever that holds.
+std::string c_string(std::string_view text);
+
+}  // namespace kernsmith::codegen

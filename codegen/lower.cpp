@@ -1,0 +1,171 @@
+#include "codegen/lower.hpp"
+
+#include <algorithm>
+
+#include "codegen/passes/passes.hpp"
+#include "ir/typed/evaluate.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+Interface declared_interface(const CheckedKernel& kernel, const Variant& variant) {
+  Interface interface{.kernel = kernel.signature.name, .variant = variant};
+  for (std::size_t i = 0; i < kernel.signature.parameters.size(); ++i) {
+    const Parameter& parameter = kernel.signature.parameters[i];
+    interface.slots.push_back(
+        {parameter.access ? Slot::Kind::Buffer : Slot::Kind::Scalar, parameter.type, i, 0, parameter.name});
+  }
+  for (std::size_t i = 0; i < kernel.signature.sizes.size(); ++i) {
+    interface.slots.push_back({Slot::Kind::Size, kernel.signature.sizes[i].type, i, 0, kernel.signature.sizes[i].name});
+  }
+  return interface;
+}
+
+void describe_needs(const Function& function, const Sources& sources, Interface& interface) {
+  std::vector<bool> is_listed(function.callees.size());
+  for (const Inst& inst : function.insts) {
+    if (inst.op == Op::Shared) interface.shared_bytes += padded_bytes(function, inst);
+    if (inst.op == Op::Private) interface.private_bytes += padded_bytes(function, inst);
+    interface.uses_f32 |= inst.type == Type::F32;
+    interface.uses_f64 |= inst.type == Type::F64;
+    interface.uses_64_bit_atomics |= is_atomic(inst.op) && size_of(inst.type) == 8;
+    if (inst.op != Op::CallExtern || is_listed[inst.imm]) continue;
+    is_listed[inst.imm] = true;
+    const Function& callee = *function.callees[inst.imm];
+    const Diagnostic place = sources.diagnose(inst.where, {});
+    interface.externs.push_back({callee.name, callee.parameters, callee.result, place.location, place.source_line});
+  }
+  for (const Slot& slot : interface.slots) interface.uses_f64 |= slot.type == Type::F64;
+}
+
+class Pipeline {
+ public:
+  Pipeline(const CheckedKernel& kernel, const Target& target, const GenerateOptions& options)
+      : kernel_(kernel), target_(target), options_(options), interface_(declared_interface(kernel, options.variant)) {
+    show("verify", kernel.body);
+  }
+
+  /// Checks go in first, so that no pass can drop an access that would have failed. What a kernel "uses", for
+  /// VariableSettings, is what is left after this.
+  void begin() {
+    step("insert_checks", insert_checks(kernel_.body, kernel_.unchecked));
+    step("simplify", simplify(body_, block(), style()));
+    use_ranges();
+  }
+
+  Lowered finish() {
+    step("number_checks", number_checks(body_, *kernel_.sources, interface_));
+    if (kernel_.fast) step("mark_fast", mark_fast(std::move(body_)));
+    if (has(Op::Print)) step("lower_prints", lower_prints(body_, interface_));
+    // Faults come before warps are expanded, while it is still plain which results a warp agrees on.
+    if (!target_.runs_blocks_as_loops && !interface_.fault_sites.empty())
+      step("lower_faults", lower_faults(body_, block()));
+    const bool uses_warps = std::ranges::any_of(body_.insts, [](const Inst& inst) { return is_warp_wide(inst.op); });
+    if (uses_warps) step("expand_warps", expand_warps(body_));
+    if (!target_.runs_blocks_as_loops) lower_loops();
+    if (!target_.has_warps && (uses_warps || has(Op::BlockAny))) {
+      if (uses_warps) step("converge_warps", converge_warps(std::move(body_), block()));
+      step("emulate_warps", emulate_warps(std::move(body_), block()));
+    }
+    // All that may use a derived builtin has now run.
+    step("declare_builtins", declare_builtins(body_, block(), interface_));
+
+    if (target_.runs_blocks_as_loops) lower_loops();
+    step("flatten_arrays", flatten_arrays(body_, target_, interface_));
+    if (std::ranges::any_of(body_.insts, [](const Inst& inst) { return inst.width > 1; })) {
+      step("split_wide_accesses", split_wide_accesses(body_, target_, options_.variant));
+    }
+    if (has(Op::AtomicAdd) || has(Op::AtomicMin) || has(Op::AtomicMax))
+      step("lower_float_atomics", lower_float_atomics(body_, target_));
+    // Constants are folded before legalising too, as a call is not folded.
+    step("simplify", simplify(body_, block(), style()));
+    step("legalise", legalise(body_, target_));
+    if (!target_.is_c_like && has(Op::Call)) step("inline_calls", inline_calls(body_));
+    tidy();
+
+    describe_needs(body_, *kernel_.sources, interface_);
+    return {std::move(body_), std::move(interface_)};
+  }
+
+  [[nodiscard]] const Function& body() const { return body_; }
+
+ private:
+  [[nodiscard]] const Dim3& block() const { return kernel_.signature.block; }
+  [[nodiscard]] Simplify style() const { return target_.runs_blocks_as_loops ? Simplify::Fully : Simplify::Readably; }
+  [[nodiscard]] bool has(Op op) const { return std::ranges::find(body_.insts, op, &Inst::op) != body_.insts.end(); }
+
+  void tidy() {
+    step("simplify", simplify(body_, block(), style()));
+    step("remove_dead_code", remove_dead_code(body_));
+  }
+
+  void use_ranges() {
+    step("apply_ranges", apply_ranges(body_, kernel_.signature, options_.variant, target_.runs_blocks_as_loops));
+    tidy();
+  }
+
+  void lower_loops() {
+    if (has(Op::For)) step("lower_wrapping_loops", lower_wrapping_loops(body_));
+  }
+
+  void step(const char* name, Function result) {
+    body_ = std::move(result);
+    show(name, body_);
+  }
+
+  void show(const char* name, const Function& function) {
+    if (!options_.after_pass) return;
+    std::string text = dump(function);
+    if (text != shown_) options_.after_pass(name, text);
+    shown_ = std::move(text);
+  }
+
+  const CheckedKernel& kernel_;
+  const Target& target_;
+  const GenerateOptions& options_;
+  Interface interface_;
+  Function body_;
+  std::string shown_;
+};
+
+}  // namespace
+
+Target cuda_target() {
+  return {.is_c_like = true,
+          .has_warps = true,
+          .has_float_atomic_add = true,
+          .has_exact_min_max = true,
+          .has_f16_conversion = true,
+          .has_reverse_bits = true,
+          .has_wide_accesses = true,
+          .approximates = {Op::Rsqrt, Op::Exp, Op::Exp2, Op::Log, Op::Log2, Op::Sin, Op::Cos}};
+}
+
+std::int64_t padded_bytes(const Function& function, const Inst& array) {
+  const auto bytes = function.element_count(array) * static_cast<std::int64_t>(size_of(array.type));
+  return (bytes + shared_alignment - 1) / shared_alignment * shared_alignment;
+}
+
+Lowered lower(const CheckedKernel& kernel, const Target& target, const GenerateOptions& options) {
+  const DefaultFloatMode mode;
+  Pipeline pipeline(kernel, target, options);
+  pipeline.begin();
+  return pipeline.finish();
+}
+
+}  // namespace kernsmith::codegen
+
+namespace kernsmith {
+
+VariableSettings variable_settings(const Kernel& kernel) {
+  const ir::DefaultFloatMode mode;
+  const codegen::Target any_target;
+  const GenerateOptions options{.variant = {.large = true}};
+  codegen::Pipeline pipeline(kernel.checked(), any_target, options);
+  pipeline.begin();
+  return codegen::select_builtins(pipeline.body());
+}
+
+}  // namespace kernsmith

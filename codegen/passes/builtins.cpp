@@ -1,0 +1,115 @@
+#include <algorithm>
+
+#include "codegen/passes/passes.hpp"
+#include "ir/typed/rewriter.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+/// The flag of a derived builtin; the target's own have none.
+template <class Settings>
+auto* flag(Settings& settings, Builtin builtin) {
+  const std::array flags{&settings.absolute_idx[0],  &settings.absolute_idx[1],   &settings.absolute_idx[2],
+                         &settings.idx_global,       &settings.thread_idx_global, &settings.block_idx_global,
+                         &settings.block_dim_global, &settings.grid_dim_global,   &settings.lane_idx,
+                         &settings.warp_idx};
+  return builtin < Builtin::GlobalX
+             ? nullptr
+             : flags[static_cast<std::size_t>(builtin) - static_cast<std::size_t>(Builtin::GlobalX)];
+}
+
+class BuiltinDeclarer : public Rewriter {
+ public:
+  BuiltinDeclarer(const Function& function, const Dim3& block, Interface& interface)
+      : Rewriter(function), block_(block) {
+    for (std::size_t i = 0; i < builtin_count; ++i) {
+      const auto which = static_cast<Builtin>(i);
+      const bool* is_selected = flag(interface.builtins, which);
+      if (is_selected != nullptr && !*is_selected) continue;
+      values_[i] = is_selected != nullptr ? derive(which) : own(which, interface);
+      if (is_selected != nullptr) {
+        out.insts[values_[i]].name = to_string(which);
+        std::ranges::replace(out.insts[values_[i]].name, '.', '_');
+      }
+    }
+  }
+
+ private:
+  Id own(Builtin which, Interface& interface) {
+    const bool is_index = which >= Builtin::BlockX && which <= Builtin::BlockZ;
+    if (!interface.variant.split_grid || (!is_index && which < Builtin::GridDimX)) return builtin(which);
+    const std::string name = std::string(is_index ? "first_block_" : "grid_dim_") + "xyz"[axis_of(which)];
+    const Id argument = add({.op = Op::Argument, .imm = interface.slots.size()});
+    interface.slots.push_back(
+        {.kind = is_index ? Slot::Kind::FirstBlock : Slot::Kind::GridDim, .axis = axis_of(which), .name = name});
+    return is_index ? plain(Op::Add, {argument, builtin(which)}) : argument;
+  }
+
+  [[nodiscard]] Id value(Builtin x, std::size_t axis = 0) const {
+    return values_[static_cast<std::size_t>(along(x, axis))];
+  }
+  Id scaled(Id high, Id factor, Id low) { return plain(Op::Add, {plain(Op::Mul, {high, factor}), low}); }
+  Id flattened(Builtin index, Builtin size) {
+    return scaled(scaled(value(index, 2), value(size, 1), value(index, 1)), value(size, 0), value(index, 0));
+  }
+
+  /// A launch in which one of these would overflow is refused, so they are plain.
+  Id derive(Builtin which) {
+    switch (which) {
+      case Builtin::GlobalLinear: {
+        Id linear = value(Builtin::GlobalZ);
+        for (std::size_t axis = 2; axis-- > 0;) {
+          linear = scaled(plain(Op::Mul, {linear, value(Builtin::GridDimX, axis)}), value(Builtin::BlockDimX, axis),
+                          value(Builtin::GlobalX, axis));
+        }
+        return linear;
+      }
+      case Builtin::ThreadLinear: return flattened(Builtin::ThreadX, Builtin::BlockDimX);
+      case Builtin::BlockLinear: return flattened(Builtin::BlockX, Builtin::GridDimX);
+      case Builtin::BlockTotal: return integer(Type::I32, block_[0] * block_[1] * block_[2]);
+      case Builtin::GridTotal:
+        return plain(Op::Mul,
+                     {plain(Op::Mul, {value(Builtin::GridDimX), value(Builtin::GridDimY)}), value(Builtin::GridDimZ)});
+      case Builtin::Lane: return op(Op::And, {value(Builtin::ThreadLinear), integer(Type::I32, warp_size - 1)});
+      case Builtin::Warp: return plain(Op::Shr, {value(Builtin::ThreadLinear), integer(Type::I32, 5)});
+      default: {
+        const std::size_t axis = axis_of(which);
+        return scaled(value(Builtin::BlockX, axis), value(Builtin::BlockDimX, axis), value(Builtin::ThreadX, axis));
+      }
+    }
+  }
+
+  Id rewrite(Id id) override {
+    if (in[id].op != Op::Builtin) return copy(id);
+    const Id declared = values_[in[id].imm];
+    if (!in[id].name.empty() && !std::exchange(has_users_name_[in[id].imm], true))
+      out.insts[declared].name = in[id].name;
+    return declared;
+  }
+
+  const Dim3& block_;
+  std::array<Id, builtin_count> values_{};
+  std::array<bool, builtin_count> has_users_name_{};
+};
+
+}  // namespace
+
+VariableSettings select_builtins(const Function& function) {
+  VariableSettings settings;
+  for (const Inst& inst : function.insts) {
+    bool* is_used = inst.op == Op::Builtin ? flag(settings, static_cast<Builtin>(inst.imm)) : nullptr;
+    if (is_used != nullptr) *is_used = true;
+  }
+  if (settings.idx_global) settings.absolute_idx = {true, true, true};
+  if (settings.lane_idx || settings.warp_idx) settings.thread_idx_global = true;
+  return settings;
+}
+
+Function declare_builtins(const Function& function, const Dim3& block, Interface& interface) {
+  interface.builtins = select_builtins(function);
+  return BuiltinDeclarer(function, block, interface).run();
+}
+
+}  // namespace kernsmith::codegen

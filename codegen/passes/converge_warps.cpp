@@ -1,0 +1,220 @@
+// An emulated warp operation holds a barrier, which every thread of the block must reach, although only some warps may
+// take the branch or the loop around it. So no thread really leaves such a path: it is parked, goes along with the
+// others while it does nothing, and resumes where its own path would have met theirs again.
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "codegen/passes/passes.hpp"
+#include "ir/typed/rewriter.hpp"
+#include "ir/typed/uniformity.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+bool is_collective(Op op) { return is_warp_wide(op) || is_block_wide(op); }
+
+class Converger : public Rewriter {
+ public:
+  Converger(const Function& function, const Uniformity& uniformity)
+      : Rewriter(function), uniformity_(uniformity), collectives_before_(function.insts.size() + 1) {
+    for (Id id = 0; id < in.insts.size(); ++id) {
+      collectives_before_[id + 1] = collectives_before_[id] + (is_collective(in[id].op) ? 1 : 0);
+    }
+    parked_ = var(integer(Type::I32, running), "parked");
+  }
+
+ private:
+  // Where a thread resumes: 0 if it is running, -1 if never, else a number for one of these places in a construct.
+  enum class Place : std::uint8_t { After = 1, NextPart };  // the `else`, or a loop's next round
+  static constexpr int running = 0;
+  static constexpr int never = -1;
+  static int resumption(Id construct, Place place) { return 2 * static_cast<int>(construct) + static_cast<int>(place); }
+
+  /// A construct without collective operations, which only running threads enter.
+  struct Aside {
+    Id id;
+    Id scope;  ///< What a thread leaves when it parks inside.
+  };
+
+  Id rewrite(Id id) override {
+    const Inst& inst = in[id];
+    if (is_exit(inst.op)) return leave(id);
+    if (aside_) return copy(id);
+    if (inst.bodies[0] != none) return holds_collective(id) ? follow(id) : go_aside(id);
+    if (is_together(id)) return copy(id);
+    return predicate(id);
+  }
+
+  void rewrite_body(std::span<const Id> body) override {
+    Rewriter::rewrite_body(body);
+    if (!aside_ && !has_exited() && !kept_loops_.empty()) {
+      const Inst& loop = in[kept_loops_.back()];
+      if (body.data() == in.body(loop, loop.op == Op::While ? 1 : 0).data())
+        resume(kept_loops_.back(), Place::NextPart);
+    }
+  }
+
+  [[nodiscard]] bool is_together(Id id) const { return uniformity_.control(id) == Level::Block; }
+  [[nodiscard]] bool holds_collective(Id id) const {
+    return collectives_before_[in.end_of(id)] != collectives_before_[id];
+  }
+  /// Whether an exit parks the threads that take it, when it stands in a construct that begins at `start`.
+  [[nodiscard]] bool parks(Id exit, Id start) const {
+    return !is_together(exit) && (in[exit].target == none || in[exit].target < start);
+  }
+
+  Id is_at(int place) { return op(Op::Eq, {get(parked_), integer(Type::I32, place)}); }
+  Id zero(Type of) { return constant(Scalar::from_bits(of, 0)); }
+  void assign_if(Id condition, Id variable, Id value) {
+    set(variable, op(Op::Select, {condition, value, get(variable)}));
+  }
+  void park_if(Id condition, int place) {
+    assign_if(op(Op::And, {is_at(running), condition}), parked_, integer(Type::I32, place));
+  }
+  void park(int place) { assign_if(is_at(running), parked_, integer(Type::I32, place)); }
+  void resume(Id construct, Place place) {
+    assign_if(is_at(resumption(construct, place)), parked_, integer(Type::I32, running));
+  }
+
+  Id leave(Id id) {
+    const Inst& inst = in[id];
+    if (!parks(id, aside_ ? aside_->id : id)) return copy(id);
+    park(inst.op == Op::Return ? never
+                               : resumption(inst.target, inst.op == Op::Break ? Place::After : Place::NextPart));
+    if (aside_) exit(Op::Break, aside_->scope);
+    return none;
+  }
+
+  /// What has no effect and cannot fail is left for parked threads to do too.
+  Id predicate(Id id) {
+    const Inst& inst = in[id];
+    if (inst.op == Op::BlockAny) return op(Op::BlockAny, {op(Op::And, {is_at(running), map[inst.args[0]]})});
+    if (inst.op == Op::Load && inst.width > 1) return none;
+    if (inst.op == Op::Element) return if_running(inst.args[0], [&] { return element(inst); });
+    const bool is_harmless = is_collective(inst.op) || info(inst.op).effect == Effect::Declares || inst.op == Op::Get ||
+                             inst.op == Op::Yield || (is_pure(inst.op) && !inst.plain && inst.op != Op::Call);
+    return is_harmless ? copy(id) : if_running(id, [&] { return copy(id); });
+  }
+
+  /// The Elements of a wide Load follow it directly, so each can be loaded by itself.
+  Id element(const Inst& inst) {
+    Inst load = mapped(inst.args[0]);
+    load.width = 1;
+    load.args.back() = op(Op::Add, {convert(Type::I64, load.args.back()), integer(Type::I64, inst.imm)});
+    return add(std::move(load));
+  }
+
+  template <class Write>
+  Id if_running(Id id, const Write& write) {
+    if (is_together(id)) return write();
+    if (in[id].has_value() && in[id].op != Op::For) {
+      return choose(is_at(running), write, [&] { return zero(in[id].type); });
+    }
+    if_then(is_at(running), write);
+    return none;
+  }
+
+  Id go_aside(Id id) {
+    bool has_parking = false;
+    for (Id inner = id + 1, end = in.end_of(id); inner < end; ++inner) {
+      has_parking = has_parking || (is_exit(in[inner].op) && parks(inner, id));
+    }
+    return if_running(id, [&] {
+      aside_ = {id, has_parking ? construct({.op = Op::Scope}) : none};
+      Id made = none;
+      inside_body(has_parking ? out[aside_->scope].bodies[0] : current_body(), [&] { made = copy(id); });
+      aside_.reset();
+      return made;
+    });
+  }
+
+  /// Takes every thread through a construct that holds a collective operation.
+  Id follow(Id id) {
+    const Inst& inst = in[id];
+    const bool stays = inst.op == Op::Scope || (is_together(id) && uniformity_.split(id) == Level::Block);
+    if (inst.op == Op::If) return stays ? copy(id) : both_sides(id);
+    Id made = none;
+    if (!stays) {
+      loop_while_any(id);
+    } else if (inst.op == Op::Scope) {
+      made = copy(id);
+    } else {
+      kept_loops_.push_back(id);
+      made = copy(id);
+      kept_loops_.pop_back();
+    }
+    resume(id, Place::After);
+    return made;
+  }
+
+  /// Rewrites a body but for a closing Yield, and gives that one's value.
+  Id flatten(const Body& body) {
+    const bool yields = !body.empty() && in[body.back()].op == Op::Yield;
+    Rewriter::rewrite_body(std::span(body).first(body.size() - (yields ? 1 : 0)));
+    return yields ? map[in[body.back()].args[0]] : none;
+  }
+
+  Id both_sides(Id id) {
+    const Inst& inst = in[id];
+    const Id condition = map[inst.args[0]];
+    park_if(op(Op::Not, {condition}), resumption(id, Place::NextPart));
+    const Id if_true = flatten(in.body(inst, 0));
+    park(resumption(id, Place::After));
+    resume(id, Place::NextPart);
+    const Id if_false = flatten(in.body(inst, 1));
+    resume(id, Place::After);
+    return inst.yields ? op(Op::Select, {condition, if_true, if_false}) : none;
+  }
+
+  void loop_while_any(Id id) {
+    const Inst& inst = in[id];
+    const bool counts = inst.op == Op::For;
+    const auto arg = [&](std::size_t i) { return map[inst.args[i]]; };
+    Id counter = none;
+    Id goes_on = none;
+    if (counts) {
+      counter = var(arg(0), inst.name);
+      goes_on = var(op(Op::And, {op(Op::Gt, {arg(2), zero(inst.type)}), op(Op::Lt, {arg(0), arg(1)})}), "goes_on");
+    }
+    const Id loop = construct({.op = Op::While});
+    inside(loop, 0, [&] {
+      park_if(op(Op::Not, {counts ? get(goes_on) : flatten(in.body(inst, 0))}), resumption(id, Place::After));
+      yield(op(Op::BlockAny, {is_at(running)}));
+    });
+    inside(loop, 1, [&] {
+      if (counts) {
+        map[id] = get(counter);
+        const Type distance = unsigned_type(inst.type);
+        set(goes_on, op(Op::Gt, {convert(distance, op(Op::Sub, {arg(1), map[id]})), convert(distance, arg(2))}));
+        set(counter, op(Op::Add, {map[id], arg(2)}));
+      }
+      flatten(in.body(inst, counts ? 0 : 1));
+      resume(id, Place::NextPart);
+    });
+  }
+
+  const Uniformity& uniformity_;
+  std::vector<std::uint32_t> collectives_before_;
+  Id parked_ = none;
+  std::optional<Aside> aside_;
+  std::vector<Id> kept_loops_;
+};
+
+}  // namespace
+
+Function converge_warps(Function function, const Dim3& block) {
+  if (std::ranges::none_of(function.insts, is_warp_wide, &Inst::op)) return function;
+  const Uniformity uniformity(function, block);
+  for (Id id = 0; id < function.insts.size(); ++id) {
+    if (is_collective(function[id].op) && uniformity.control(id) != Level::Block) {
+      return Converger(function, uniformity).run();
+    }
+  }
+  return function;
+}
+
+}  // namespace kernsmith::codegen

@@ -1,0 +1,81 @@
+#include "codegen/passes/passes.hpp"
+#include "ir/typed/rewriter.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+/// Some instructions matter only if another does: an assignment if its variable is read, a `break` if its loop stays.
+class Sweeper : public Rewriter {
+ public:
+  explicit Sweeper(const Function& function)
+      : Rewriter(function),
+        live_(in.insts.size()),
+        is_left_early_(in.insts.size()),
+        parent_(in.insts.size(), none),
+        first_follower_(in.insts.size(), none),
+        next_follower_(in.insts.size(), none) {
+    for (Id id = 0; id < in.insts.size(); ++id) classify(id);
+    while (!work_.empty()) {
+      const Id id = work_.back();
+      work_.pop_back();
+      for (const Id arg : in[id].args) keep(arg);
+      keep(in[id].target);
+      keep(parent_[id]);
+      for (Id follower = first_follower_[id]; follower != none; follower = next_follower_[follower]) keep(follower);
+    }
+  }
+
+ private:
+  void keep(Id id) {
+    if (id == none || live_[id]) return;
+    live_[id] = true;
+    work_.push_back(id);
+  }
+
+  void follow(Id leader, Id id) { next_follower_[id] = std::exchange(first_follower_[leader], id); }
+
+  void classify(Id id) {
+    const Inst& inst = in[id];
+    for (const BodyId body : inst.bodies) {
+      if (body == none) continue;
+      for (const Id inner : in.bodies[body]) parent_[inner] = id;
+    }
+    if (inst.op == Op::Yield) {
+      follow(parent_[id], id);
+    } else if (inst.op == Op::Break || inst.op == Op::Continue) {
+      const bool is_last_anyway =
+          parent_[id] == inst.target && (inst.op == Op::Continue || in[inst.target].op == Op::Scope);
+      if (is_last_anyway) return;
+      is_left_early_[inst.target] = true;
+      follow(inst.target, id);
+    } else if (inst.op == Op::Set || (inst.op == Op::Store && in[inst.target].op != Op::Buffer)) {
+      follow(inst.target, id);
+    } else if (inst.op == Op::Return) {
+      if (parent_[id] != none || !inst.args.empty()) keep(id);
+    } else if (info(inst.op).effect == Effect::Writes || is_block_wide(inst.op) || inst.op == Op::While) {
+      keep(id);
+    }
+  }
+
+  Id rewrite(Id id) override {
+    if (!live_[id]) return none;
+    if (in[id].op != Op::Scope || is_left_early_[id]) return copy(id);
+    rewrite_body(in.body(in[id]));
+    return none;
+  }
+
+  std::vector<bool> live_;
+  std::vector<bool> is_left_early_;
+  std::vector<Id> parent_;
+  std::vector<Id> first_follower_;
+  std::vector<Id> next_follower_;
+  std::vector<Id> work_;
+};
+
+}  // namespace
+
+Function remove_dead_code(const Function& function) { return Sweeper(function).run(); }
+
+}  // namespace kernsmith::codegen

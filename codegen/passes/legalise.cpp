@@ -1,0 +1,252 @@
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include <fmt/core.h>
+
+#include "codegen/passes/passes.hpp"
+#include "ir/library/library.hpp"
+#include "ir/typed/float_format.hpp"
+#include "ir/typed/rewriter.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+bool is_division(Op op) { return op == Op::Div || op == Op::Rem || (op >= Op::CeilDiv && op <= Op::FloorMod); }
+
+class Legaliser : public Rewriter {
+ public:
+  Legaliser(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
+
+ private:
+  Id rewrite(Id id) override {
+    const Inst& old = in[id];
+    Id result = none;
+    if (is_arithmetic(old.op)) {
+      result = legal(mapped(id));
+    } else if (old.type == Type::Bool) {
+      result = stored_bool(id);
+    } else if (old.op == Op::Table && target_.is_c_like && lacks_literals(*in.tables[old.imm])) {
+      result = retyped(mapped(id), unsigned_type(old.type));
+    } else if (old.op == Op::Load && type(map[old.target]) != old.type) {
+      result = bitcast(old.type, retyped(mapped(id), unsigned_type(old.type)));
+    } else {
+      result = copy(id);
+    }
+    if (out[result].name.empty()) out.insts[result].name = old.name;
+    return result;
+  }
+
+  /// C has no constant expression for an infinity or a NaN, and compilers warn of denormal literals.
+  static bool lacks_literals(const Table& table) {
+    return (table.type == Type::F32 || table.type == Type::F64) &&
+           std::ranges::any_of(table.elements, [&](std::uint64_t bits) {
+             const Scalar value = Scalar::from_bits(table.type, bits);
+             const int kind =
+                 table.type == Type::F32 ? std::fpclassify(value.as<float>()) : std::fpclassify(value.as<double>());
+             return kind != FP_NORMAL && kind != FP_ZERO;
+           });
+  }
+
+  Id retyped(Inst inst, Type to) {
+    inst.type = to;
+    if (!is_array(inst.op) && inst.op != Op::Argument) inst.name.clear();
+    return add(std::move(inst));
+  }
+
+  /// In memory and in a kernel's slots a bool is a byte, of which any but 0 is true.
+  Id stored_bool(Id id) {
+    Inst inst = mapped(id);
+    const bool is_slot = inst.op == Op::Argument && !in.result;
+    if (is_array(inst.op) || (inst.op == Op::Load && inst.width > 1)) return retyped(std::move(inst), Type::U8);
+    if (inst.op == Op::Load || inst.op == Op::Element || is_slot)
+      return cast(Type::Bool, retyped(std::move(inst), Type::U8));
+    if (inst.op != Op::Store) return copy(id);
+    for (std::size_t i = out[inst.target].args.size(); i < inst.args.size(); ++i)
+      inst.args[i] = convert(Type::U8, inst.args[i]);
+    return retyped(std::move(inst), Type::U8);
+  }
+
+  std::shared_ptr<const Function> legal_callee(const std::shared_ptr<const Function>& callee) {
+    std::shared_ptr<const Function>& legal = callees_[callee.get()];
+    if (!legal) {
+      const Dim3 any_block{};
+      const Function folded = simplify(*callee, any_block, Simplify::Readably);
+      legal = std::make_shared<const Function>(
+          remove_dead_code(simplify(legalise(folded, target_), any_block, Simplify::Readably)));
+    }
+    return legal;
+  }
+
+  Id library(std::string_view file, std::string_view name, std::optional<Type> type_argument, std::vector<Id> args) {
+    return call(legal_callee(library_function(file, name, type_argument)), std::move(args));
+  }
+  Id exact(std::string_view name, const Inst& inst) { return library("exact", name, inst.type, inst.args); }
+
+  Id cast(Type to, Id value) {
+    return type(value) == to ? value : legal({.op = Op::Convert, .type = to, .args = {value}});
+  }
+  Id legal(Op op, std::vector<Id> args, bool is_plain = false) {
+    const Type result = is_comparison(op) ? Type::Bool : type(args.back());
+    return legal({.op = op, .type = result, .args = std::move(args), .plain = is_plain});
+  }
+
+  Id legal(Inst inst) {
+    inst.name.clear();
+    const Type operand = type(inst.args.back());
+    if (inst.op == Op::Convert) return conversion(std::move(inst), operand);
+    if (inst.op == Op::Bitcast || inst.op == Op::Select || operand == Type::Bool) return add(std::move(inst));
+    if (is_half(operand)) return half(std::move(inst), operand);
+    return is_float(operand) ? real(std::move(inst)) : whole(std::move(inst));
+  }
+
+  Id conversion(Inst inst, Type from) {
+    const Type to = inst.type;
+    const Id value = inst.args[0];
+    if (is_half(from)) {
+      const bool is_native = from == Type::F16 && target_.has_f16_conversion;
+      return cast(to, is_native ? convert(Type::F32, value)
+                                : library("convert", fmt::format("f32_from_{}", to_string(from)), {}, {value}));
+    }
+    if (is_half(to)) {
+      // An integer that an f32 cannot hold exactly is an infinity as an f16 in any case.
+      const bool rounds_twice = from == Type::F64 || (to == Type::BF16 && is_integer(from) && size_of(from) >= 4);
+      const Id single = !rounds_twice       ? cast(Type::F32, value)
+                        : from == Type::F64 ? library("convert", "odd_f32_from_f64", {}, {value})
+                                            : library("convert", "odd_f32_from", from, {value});
+      const bool is_native = to == Type::F16 && target_.has_f16_conversion;
+      return is_native ? convert(to, single)
+                       : library("convert", fmt::format("{}_from_f32", to_string(to)), {}, {single});
+    }
+    if (to == Type::Bool) return op(Op::Ne, {value, integer(from, 0)});
+    if (is_float(from) && is_integer(to) && !inst.plain)
+      return library("convert", fmt::format("{}_from", to_string(to)), from, {value});
+    return add(std::move(inst));
+  }
+
+  Id half(Inst inst, Type operand) {
+    const auto bits = [&](Id value, unsigned mask) {
+      return legal(Op::And, {bitcast(Type::U16, value), integer(Type::U16, mask)});
+    };
+    switch (inst.op) {
+      case Op::Neg:
+        return bitcast(operand, legal(Op::Xor, {bitcast(Type::U16, inst.args[0]), integer(Type::U16, 0x8000)}));
+      case Op::Abs: return bitcast(operand, bits(inst.args[0], 0x7FFF));
+      case Op::Copysign:
+        return bitcast(operand, legal(Op::Or, {bits(inst.args[0], 0x7FFF), bits(inst.args[1], 0x8000)}));
+      default: break;
+    }
+    const Type result = inst.type;
+    for (Id& arg : inst.args) {
+      const std::optional<Scalar> known = out.constant(arg);
+      arg = known ? constant(known->convert(Type::F32)) : cast(Type::F32, arg);
+    }
+    if (result != Type::Bool) inst.type = Type::F32;
+    return cast(result, legal(std::move(inst)));
+  }
+
+  Id real(Inst inst) {
+    if (inst.op == Op::Min || inst.op == Op::Max)
+      return target_.has_exact_min_max ? add(std::move(inst)) : extreme(inst);
+    if (inst.op != Op::Rsqrt && !is_library_math(inst.op)) return add(std::move(inst));
+    if (inst.plain && inst.type == Type::F32 && std::ranges::count(target_.approximates, inst.op) != 0)
+      return add(std::move(inst));
+    if (inst.op == Op::Rsqrt) return op(Op::Div, {constant(Scalar(1).convert(inst.type)), op(Op::Sqrt, inst.args)});
+    return call(legal_callee(math_function(inst.op, inst.type)), inst.args);
+  }
+
+  /// One comparison is enough against most constants: it fails for a NaN, and so gives the constant.
+  Id extreme(const Inst& inst) {
+    const bool is_min = inst.op == Op::Min;
+    for (std::size_t i = 2; i-- > 0;) {
+      const std::optional<Scalar> known = out.constant(inst.args[i]);
+      const double bound = known ? to_double(*known) : NAN;
+      if (!inst.plain && (std::isnan(bound) || (bound == 0 && std::signbit(bound) != is_min))) continue;
+      const Id other = inst.args[1 - i];
+      return op(Op::Select, {op(is_min ? Op::Lt : Op::Gt, {other, inst.args[i]}), other, inst.args[i]});
+    }
+    return library("exact", fmt::format("{}_{}", info(inst.op).name, to_string(inst.type)), {}, inst.args);
+  }
+
+  Id whole(Inst inst) {
+    if (is_comparison(inst.op)) return add(std::move(inst));
+    const std::optional<Scalar> second = out.constant(inst.args.back());
+    if (inst.op == Op::Shl || inst.op == Op::Shr) {
+      const unsigned mask = bit_width(inst.type) - 1;
+      if (second) inst.args[1] = integer(inst.type, second->bits() & mask);
+      if (!second && !inst.plain) inst.args[1] = legal(Op::And, {inst.args[1], integer(inst.type, mask)});
+      inst.plain = true;
+    }
+    if (is_division(inst.op) && second && integer_value(*second) > 0) inst.plain = true;
+    if (target_.is_c_like && size_of(inst.type) < 4) return promoted(std::move(inst));
+
+    const bool is_signed = is_signed_integer(inst.type);
+    switch (inst.op) {
+      case Op::Add:
+      case Op::Sub:
+      case Op::Mul:
+      case Op::Neg:
+        return target_.is_c_like && is_signed && !inst.plain ? exact(info(inst.op).name, inst) : add(std::move(inst));
+      case Op::Div:
+      case Op::Rem: return inst.plain ? add(std::move(inst)) : exact(info(inst.op).name, inst);
+      case Op::CeilDiv: return exact("div_up", inst);
+      case Op::FloorDiv: return exact("div_down", inst);
+      case Op::FloorMod: return exact("mod_down", inst);
+      case Op::Abs: return is_signed ? exact("magnitude", inst) : inst.args[0];
+      case Op::Ctz: return target_.is_c_like ? exact("trailing_zeros", inst) : add(std::move(inst));
+      case Op::ReverseBits: {
+        if (target_.has_reverse_bits) break;
+        const Type bits = unsigned_type(inst.type);
+        return convert(inst.type, library("exact", fmt::format("reversed_{}", to_string(bits)), {},
+                                          {convert(bits, inst.args[0])}));
+      }
+      case Op::Shl: {
+        if (!target_.is_c_like || !is_signed) break;
+        const Type bits = unsigned_type(inst.type);
+        return convert(inst.type, plain(Op::Shl, {convert(bits, inst.args[0]), convert(bits, inst.args[1])}));
+      }
+      default: break;
+    }
+    return add(std::move(inst));
+  }
+
+  /// C would do it in `int` unasked, where even a product of two u16 can overflow.
+  Id promoted(Inst inst) {
+    const Type narrow = inst.type;
+    const unsigned width = bit_width(narrow);
+    const auto number = [&](unsigned value) { return integer(Type::U32, value); };
+    if (inst.op >= Op::Popcount && inst.op <= Op::ReverseBits) {
+      Id bits = convert(Type::U32, convert(unsigned_type(narrow), inst.args[0]));
+      if (inst.op == Op::Ctz) bits = op(Op::Or, {bits, number(1U << width)});
+      Id result = legal(inst.op, {bits});
+      if (inst.op == Op::Clz) result = op(Op::Sub, {result, number(32 - width)});
+      if (inst.op == Op::ReverseBits) result = plain(Op::Shr, {result, number(32 - width)});
+      return convert(narrow, result);
+    }
+    inst.type = is_signed_integer(narrow) && inst.op != Op::Shl ? Type::I32 : Type::U32;
+    for (Id& arg : inst.args) arg = convert(inst.type, arg);
+    if (inst.op == Op::MulHi)
+      return convert(narrow, plain(Op::Shr, {plain(Op::Mul, inst.args), integer(inst.type, width)}));
+    inst.plain |= !is_division(inst.op);
+    return convert(narrow, whole(std::move(inst)));
+  }
+
+  const Target& target_;
+  std::unordered_map<const Function*, std::shared_ptr<const Function>> callees_;
+};
+
+}  // namespace
+
+Function mark_fast(Function function) {
+  for (Inst& inst : function.insts) {
+    inst.plain |= is_arithmetic(inst.op) && is_float(inst.type) && inst.op != Op::Convert && inst.op != Op::Select &&
+                  inst.op != Op::Bitcast;
+  }
+  return function;
+}
+
+Function legalise(const Function& function, const Target& target) { return Legaliser(function, target).run(); }
+
+}  // namespace kernsmith::codegen

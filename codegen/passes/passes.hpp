@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+
+#include "codegen/lower.hpp"
+
+/// The passes, from IR to IR. codegen/lower.cpp has their order, and why it is that.
+namespace kernsmith::codegen {
+
+using ir::Function;
+
+enum class Simplify : std::uint8_t {
+  Readably,  ///< Variables and branches stay as they were written.
+  Fully,     ///< Values go straight from an assignment to their uses, and cheap choices lose their branch.
+};
+
+/// Folds constants, shares repeated expressions, and takes the branches that are decided.
+Function simplify(const Function& function, const Dim3& block, Simplify how);
+Function remove_dead_code(const Function& function);
+
+/// Puts a CheckIndex in front of each access, for each axis; if `unchecked`, removes the Asserts instead.
+Function insert_checks(const Function& function, bool unchecked);
+/// Removes the checks and comparisons that ranges decide, and sets Inst::plain where they allow it. With
+/// `faults_stop_thread`, nothing runs after a check that fails; without, that is so only past the last barrier.
+Function apply_ranges(const Function& function, const ir::Signature& signature, const Variant& variant,
+                      bool faults_stop_thread);
+/// Lists the checks that are left in the interface.
+Function number_checks(const Function& function, const ir::Sources& sources, ir::Interface& interface);
+/// For targets that cannot stop a block: turns checks into Guards and Reports, and sees that the launch still ends.
+Function lower_faults(const Function& function, const Dim3& block);
+/// Turns each Print into a record in the print buffer.
+Function lower_prints(const Function& function, ir::Interface& interface);
+
+VariableSettings select_builtins(const Function& function);
+/// Computes the selected builtins at the top, from the target's own, and places a piece of a split grid in the whole.
+Function declare_builtins(const Function& function, const Dim3& block, ir::Interface& interface);
+
+/// Leaves of the warp operations only the shuffles, on 32 or 64 bits and by 0 to 31, and the three votes.
+Function expand_warps(const Function& function);
+/// For targets without warps: makes every thread of the block reach each warp operation, parked if it would not have.
+Function converge_warps(Function function, const Dim3& block);
+/// Then does those operations, and BlockAny, with shared arrays and barriers.
+Function emulate_warps(Function function, const Dim3& block);
+
+/// Marks the operations on floats that `fast` loosens, before the library's exact ones come in among them.
+Function mark_fast(Function function);
+/// Turns a `for` whose counter could wrap, or whose step could be below 1, into a `while`.
+Function lower_wrapping_loops(const Function& function);
+/// Does with a compare-and-swap loop the atomics on floats that the target lacks.
+Function lower_float_atomics(const Function& function, const Target& target);
+/// Leaves only operations that mean the same on the target as in the language; see Target.
+Function legalise(const Function& function, const Target& target);
+/// Replaces each Call by its function's body.
+Function inline_calls(const Function& function);
+
+/// Gives accesses a single index: those of buffers and tables, and of the other arrays too unless the target is C-like.
+Function flatten_arrays(const Function& function, const Target& target, ir::Interface& interface);
+/// Leaves a wide access only where it is aligned, of 16 bytes at most, and the target has such accesses.
+Function split_wide_accesses(const Function& function, const Target& target, const Variant& variant);
+
+/// How often a loop's body runs, if that is a constant no greater than `most` and only a `break` could cut it short.
+std::optional<std::int64_t> constant_trips(const Function& function, ir::Id loop, std::int64_t most);
+
+/// For each instruction, whether a barrier or a warp operation may run after it.
+std::vector<bool> precedes_collective(const Function& function);
+
+}  // namespace kernsmith::codegen

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "codegen/passes/linear.hpp"
+#include "ir/typed/checked_kernel.hpp"
+
+namespace kernsmith::codegen {
+
+/// What follows for one instruction from the launch's limits, and from the guards, loops and checks around it.
+struct RangeFact {
+  Interval range;           ///< Of an integer or a bool, where it is computed.
+  bool plain = false;       ///< See Inst::plain; for a CheckIndex, that it cannot fail.
+  bool natural = false;     ///< A division of what is not negative by what is positive, whose sum fits.
+  std::int8_t chosen = -1;  ///< The operand that a Min, Max, Abs or Rem always gives.
+};
+
+std::vector<RangeFact> analyse_ranges(const ir::Function& function, const ir::Signature& signature,
+                                      const Variant& variant, bool faults_stop_thread);
+
+}  // namespace kernsmith::codegen

@@ -1,0 +1,259 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "codegen/passes/passes.hpp"
+#include "ir/typed/rewriter.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+Op inverse_comparison(Op op) {
+  constexpr Op inverses[] = {Op::Ne, Op::Eq, Op::Ge, Op::Gt, Op::Le, Op::Lt};
+  return inverses[static_cast<int>(op) - static_cast<int>(Op::Eq)];
+}
+
+/// Cheap, and harmless to run for threads that would not have.
+bool can_run_always(const Inst& inst) {
+  const bool is_slow = (inst.op >= Op::CeilDiv && inst.op <= Op::FloorMod) || inst.op == Op::Div ||
+                       inst.op == Op::Rem || inst.op == Op::Sqrt || inst.op == Op::Rsqrt || is_library_math(inst.op);
+  return is_leaf(inst.op) || inst.op == Op::Get || inst.op == Op::Yield || (is_arithmetic(inst.op) && !is_slow);
+}
+
+class Simplifier : public Rewriter {
+ public:
+  Simplifier(const Function& function, const Dim3& block, Simplify how)
+      : Rewriter(function), block_(block), how_(how), is_assigned_(in.insts.size()), known_(in.insts.size(), none) {
+    for (const Inst& inst : in.insts) {
+      if (inst.op == Op::Set) is_assigned_[inst.target] = true;
+    }
+  }
+
+ private:
+  struct Hash {
+    const Function* function;
+    std::size_t operator()(Id id) const {
+      const Inst& inst = (*function)[id];
+      std::size_t hash = (inst.op == Op::Guard ? 0 : inst.imm) * 131 + static_cast<std::size_t>(inst.op) * 17 +
+                         static_cast<std::size_t>(inst.type);
+      for (const Id arg : inst.args) hash = hash * 1000003 + arg;
+      return hash;
+    }
+  };
+  struct Equal {
+    const Function* function;
+    bool operator()(Id first, Id second) const {
+      const Inst& a = (*function)[first];
+      const Inst& b = (*function)[second];
+      // A repeated Guard has nothing new to report. A fused product is not the exact one.
+      return a.op == b.op && a.type == b.type && a.args == b.args && (a.imm == b.imm || a.op == Op::Guard) &&
+             (a.plain == b.plain || !is_float(a.type));
+    }
+  };
+
+  Id rewrite(Id id) override {
+    const Inst& old = in[id];
+    if (old.bodies[0] != none) return control(id, old);
+    Inst inst = mapped(id);
+    if (hoisting_ && !is_float(inst.type)) inst.plain = false;
+    switch (inst.op) {
+      case Op::Var:
+        if (!is_assigned_[id]) return remember(id, named(inst.args[0], inst.name));
+        remember(id, forwardable(inst.args[0]));
+        return add(std::move(inst));
+      case Op::Set: remember(old.target, forwardable(inst.args[0])); return add(std::move(inst));
+      case Op::Get:
+        if (known_[old.target] != none) return named(known_[old.target], inst.name);
+        return remember(old.target, add(std::move(inst)));
+      case Op::Assert: return is(inst.args[0], 1) ? none : add(std::move(inst));
+      default: break;
+    }
+    if (!is_pure(inst.op) && inst.op != Op::Guard) return add(std::move(inst));
+    return named(value(std::move(inst)), old.name);
+  }
+
+  Id named(Id id, const std::string& name) {
+    if (out[id].name.empty()) out.insts[id].name = name;
+    return id;
+  }
+
+  [[nodiscard]] Id forwardable(Id value) const {
+    return how_ == Simplify::Fully || out[value].op == Op::Const ? value : none;
+  }
+
+  Id remember(Id var, Id value) {
+    variable_undo_.emplace_back(var, std::exchange(known_[var], value));
+    return value;
+  }
+
+  void forget_assigned_in(Id construct) {
+    for (Id id = construct + 1, end = in.end_of(construct); id < end; ++id) {
+      if (in[id].op == Op::Set && known_[in[id].target] != none) remember(in[id].target, none);
+    }
+  }
+
+  /// Rewrites a body that may not run, and afterwards forgets what was learnt in it.
+  void scoped(const Body& body) {
+    const std::size_t values = value_undo_.size();
+    const std::size_t variables = variable_undo_.size();
+    rewrite_body(body);
+    for (; value_undo_.size() > values; value_undo_.pop_back()) available_.erase(value_undo_.back());
+    for (; variable_undo_.size() > variables; variable_undo_.pop_back()) {
+      known_[variable_undo_.back().first] = variable_undo_.back().second;
+    }
+  }
+
+  /// Writes the body where the construct stood, and gives what it yields.
+  Id splice(const Inst& construct, std::size_t which) {
+    const Body& body = in.body(construct, which);
+    rewrite_body(std::span(body).first(body.size() - (construct.yields ? 1 : 0)));
+    return construct.yields ? map[in[body.back()].args[0]] : none;
+  }
+
+  [[nodiscard]] bool is_cheap_choice(const Inst& choice) const {
+    constexpr std::size_t most_when_hoisted = 12;
+    return choice.yields && std::ranges::all_of(choice.bodies, [&](BodyId side) {
+             const Body& body = in.bodies[side];
+             if (how_ == Simplify::Readably)
+               return body.size() == 1 || (body.size() == 2 && in[body[0]].op == Op::Const);
+             return body.size() <= most_when_hoisted && std::ranges::all_of(body, [&](Id id) {
+                      return can_run_always(in[id]) || (in[id].op == Op::If && is_cheap_choice(in[id]));
+                    });
+           });
+  }
+
+  Id control(Id id, const Inst& old) {
+    if (old.op == Op::If) {
+      const Id condition = map[old.args[0]];
+      if (out[condition].op == Op::Const) {
+        const Id result = splice(old, is(condition, 1) ? 0 : 1);
+        return result == none ? none : named(result, old.name);
+      }
+      if (is_cheap_choice(old)) {
+        const bool outer = std::exchange(hoisting_, true);
+        const Id if_true = splice(old, 0);
+        const Id if_false = splice(old, 1);
+        hoisting_ = outer;
+        where = old.where;
+        return named(value({.op = Op::Select, .type = old.type, .args = {condition, if_true, if_false}}), old.name);
+      }
+    }
+    if (old.op == Op::For && never_runs(mapped(id))) return none;
+    if (is_loop(old.op)) forget_assigned_in(id);
+    const Id made = map[id] = construct(mapped(id));
+    for (std::size_t which = 0; which < 2 && old.bodies[which] != none; ++which) {
+      inside(made, which, [&] { scoped(in.body(old, which)); });
+    }
+    forget_assigned_in(id);
+    return made;
+  }
+
+  [[nodiscard]] bool never_runs(const Inst& loop) const {
+    const std::optional<Scalar> first = out.constant(loop.args[0]);
+    const std::optional<Scalar> limit = out.constant(loop.args[1]);
+    const std::optional<Scalar> step = out.constant(loop.args[2]);
+    return (step && integer_value(*step) <= 0) || (first && limit && integer_value(*first) >= integer_value(*limit));
+  }
+
+  [[nodiscard]] bool is(Id id, int number) const {
+    return out[id].op == Op::Const &&
+           out[id].imm == Scalar::from_bits(type(id), static_cast<std::uint64_t>(number)).bits();
+  }
+
+  Id number(Scalar scalar) { return value({.op = Op::Const, .type = scalar.type(), .imm = scalar.bits()}); }
+
+  /// A pure operation: folded, or the same as an earlier one, or else new.
+  Id value(Inst inst) {
+    if (const Id simpler = fold(inst); simpler != none) return simpler;
+    const Id id = add(std::move(inst));
+    const auto [earlier, is_new] = available_.insert(id);
+    if (is_new) return value_undo_.emplace_back(id);
+    out.insts.pop_back();
+    out.bodies[current_body()].pop_back();
+    return *earlier;
+  }
+
+  Id fold(const Inst& inst) {
+    if (inst.op == Op::Builtin) return fold_builtin(static_cast<Builtin>(inst.imm));
+    if (!is_arithmetic(inst.op)) return none;
+    if (std::ranges::all_of(inst.args, [&](Id arg) { return out[arg].op == Op::Const; })) {
+      std::array<Scalar, 3> operands;
+      for (std::size_t i = 0; i < inst.args.size(); ++i) operands[i] = *out.constant(inst.args[i]);
+      return number(evaluate(inst.op, inst.type, std::span(operands).first(inst.args.size())));
+    }
+    if (inst.op == Op::Select) return fold_select(inst);
+    if (inst.args.size() == 1) return fold_unary(inst);
+    return is_float(type(inst.args[0])) ? none : fold_integers(inst);
+  }
+
+  Id fold_builtin(Builtin builtin) {
+    if (builtin >= Builtin::BlockDimX && builtin <= Builtin::BlockDimZ)
+      return number(static_cast<std::int32_t>(block_[axis_of(builtin)]));
+    return builtin <= Builtin::ThreadZ && block_[axis_of(builtin)] == 1 ? number(0) : none;
+  }
+
+  Id fold_select(const Inst& inst) {
+    const Id condition = inst.args[0];
+    const Id a = inst.args[1];
+    const Id b = inst.args[2];
+    if (a == b || is(condition, 1)) return a;
+    if (is(condition, 0)) return b;
+    if (inst.type != Type::Bool) return none;
+    if (is(b, 0)) return value({.op = Op::And, .type = Type::Bool, .args = {condition, a}});
+    return is(a, 1) ? value({.op = Op::Or, .type = Type::Bool, .args = {condition, b}}) : none;
+  }
+
+  Id fold_unary(const Inst& inst) {
+    const Inst& operand = out[inst.args[0]];
+    if (inst.op == Op::Not && is_comparison(operand.op) && !is_float(type(operand.args[0]))) {
+      return value({.op = inverse_comparison(operand.op), .type = Type::Bool, .args = operand.args});
+    }
+    if (operand.op != inst.op || type(operand.args[0]) != inst.type) return none;
+    const bool loses_nothing =
+        is_integer(inst.type) && is_integer(operand.type) && size_of(operand.type) >= size_of(inst.type);
+    const bool undoes =
+        inst.op == Op::Not || inst.op == Op::Neg || inst.op == Op::Bitcast || (inst.op == Op::Convert && loses_nothing);
+    return undoes ? operand.args[0] : none;
+  }
+
+  Id fold_integers(const Inst& inst) {
+    const Id a = inst.args[0];
+    const Id b = inst.args[1];
+    const auto zero = [&] { return number(Scalar::from_bits(inst.type, 0)); };
+    if (is_comparison(inst.op))
+      return a == b ? number(inst.op == Op::Eq || inst.op == Op::Le || inst.op == Op::Ge) : none;
+    switch (inst.op) {
+      case Op::Add: return is(a, 0) ? b : is(b, 0) ? a : none;
+      case Op::Sub: return is(b, 0) ? a : a == b ? zero() : none;
+      case Op::Mul: return is(a, 1) || is(b, 0) ? b : is(b, 1) || is(a, 0) ? a : none;
+      case Op::And: return is(a, -1) || is(b, 0) || a == b ? b : is(b, -1) || is(a, 0) ? a : none;
+      case Op::Or: return is(a, 0) || is(b, -1) || a == b ? b : is(b, 0) || is(a, -1) ? a : none;
+      case Op::Xor: return is(a, 0) ? b : is(b, 0) ? a : a == b ? zero() : none;
+      case Op::Shl:
+      case Op::Shr: return is(b, 0) || is(a, 0) ? a : none;
+      case Op::Div: return is(b, 1) ? a : is(b, 0) ? b : none;
+      case Op::Rem: return is(b, 1) ? zero() : is(b, 0) ? a : none;
+      case Op::Min:
+      case Op::Max: return a == b ? a : none;
+      default: return none;
+    }
+  }
+
+  const Dim3& block_;
+  Simplify how_;
+  bool hoisting_ = false;  // what a branch made plain need not be so outside it
+  std::vector<bool> is_assigned_;
+  std::vector<Id> known_;  // for each old variable, the new value that it holds
+  std::vector<std::pair<Id, Id>> variable_undo_;
+  std::unordered_set<Id, Hash, Equal> available_{64, Hash{&out}, Equal{&out}};
+  std::vector<Id> value_undo_;
+};
+
+}  // namespace
+
+Function simplify(const Function& function, const Dim3& block, Simplify how) {
+  return Simplifier(function, block, how).run();
+}
+
+}  // namespace kernsmith::codegen

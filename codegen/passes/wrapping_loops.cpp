@@ -1,0 +1,50 @@
+#include <unordered_map>
+
+#include "codegen/passes/passes.hpp"
+#include "ir/typed/rewriter.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+class LoopLowerer : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Id rewrite(Id id) override {
+    const Inst& old = in[id];
+    if (old.op == Op::Break || old.op == Op::Continue) {
+      Inst inst = mapped(id);
+      if (const auto loop = loops_.find(old.target); loop != loops_.end()) inst.target = loop->second;
+      return add(std::move(inst));
+    }
+    if (old.op != Op::For || old.plain) return copy(id);
+
+    const Id first = map[old.args[0]];
+    const Id step = map[old.args[2]];
+    const Id limit = op(Op::Select, {op(Op::Gt, {step, integer(old.type, 0)}), map[old.args[1]], first});
+    const Id next = var(first, "next_" + old.name);
+    const Id loop = loops_[id] = construct({.op = Op::While});
+    inside(loop, 0, [&] { yield(op(Op::Lt, {get(next), limit})); });
+    inside(loop, 1, [&] {
+      // The next value is set first, so that `continue` needs nothing more. It stops at the limit, so it cannot wrap.
+      const Id counter = map[id] = get(next);
+      out.insts[counter].name = old.name;
+      const Type bits = unsigned_type(old.type);
+      const Id room = op(Op::Sub, {convert(bits, limit), convert(bits, counter)});
+      set(next, convert(old.type, op(Op::Add, {convert(bits, counter), op(Op::Min, {room, convert(bits, step)})})));
+      rewrite_body(in.body(old));
+    });
+    return loop;
+  }
+
+  std::unordered_map<Id, Id> loops_;
+};
+
+}  // namespace
+
+Function lower_wrapping_loops(const Function& function) { return LoopLowerer(function).run(); }
+
+}  // namespace kernsmith::codegen
