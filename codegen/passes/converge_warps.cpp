@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
 #include <utility>
 
 #include "codegen/passes/passes.hpp"
@@ -43,19 +44,11 @@ class Converger : public Rewriter {
   Id rewrite(Id id) override {
     const Inst& inst = in[id];
     if (is_exit(inst.op)) return leave(id);
+    if (inst.op == Op::Element && elements_.contains(inst.args[0])) return elements_[inst.args[0]][inst.imm];
     if (aside_) return copy(id);
     if (inst.bodies[0] != none) return holds_collective(id) ? follow(id) : go_aside(id);
     if (is_together(id)) return copy(id);
     return predicate(id);
-  }
-
-  void rewrite_body(std::span<const Id> body) override {
-    Rewriter::rewrite_body(body);
-    if (!aside_ && !has_exited() && !kept_loops_.empty()) {
-      const Inst& loop = in[kept_loops_.back()];
-      if (body.data() == in.body(loop, loop.op == Op::While ? 1 : 0).data())
-        resume(kept_loops_.back(), Place::NextPart);
-    }
   }
 
   [[nodiscard]] bool is_together(Id id) const { return uniformity_.control(id) == Level::Block; }
@@ -93,19 +86,21 @@ class Converger : public Rewriter {
   Id predicate(Id id) {
     const Inst& inst = in[id];
     if (inst.op == Op::BlockAny) return op(Op::BlockAny, {op(Op::And, {is_at(running), map[inst.args[0]]})});
-    if (inst.op == Op::Load && inst.width > 1) return none;
-    if (inst.op == Op::Element) return if_running(inst.args[0], [&] { return element(inst); });
+    if (inst.op == Op::Load && inst.width > 1) return load_each_element(id);
     const bool is_harmless = is_collective(inst.op) || info(inst.op).effect == Effect::Declares || inst.op == Op::Get ||
                              inst.op == Op::Yield || (is_pure(inst.op) && !inst.plain && inst.op != Op::Call);
     return is_harmless ? copy(id) : if_running(id, [&] { return copy(id); });
   }
 
-  /// The Elements of a wide Load follow it directly, so each can be loaded by itself.
-  Id element(const Inst& inst) {
-    Inst load = mapped(inst.args[0]);
-    load.width = 1;
-    load.args.back() = op(Op::Add, {convert(Type::I64, load.args.back()), integer(Type::I64, inst.imm)});
-    return add(std::move(load));
+  /// An If can yield only one value.
+  Id load_each_element(Id id) {
+    for (int element = 0; element < in[id].width; ++element) {
+      Inst load = mapped(id);
+      load.width = 1;
+      load.args.back() = op(Op::Add, {convert(Type::I64, load.args.back()), integer(Type::I64, element)});
+      elements_[id].push_back(if_running(id, [&] { return add(load); }));
+    }
+    return none;
   }
 
   template <class Write>
@@ -137,24 +132,33 @@ class Converger : public Rewriter {
     const Inst& inst = in[id];
     const bool stays = inst.op == Op::Scope || (is_together(id) && uniformity_.split(id) == Level::Block);
     if (inst.op == Op::If) return stays ? copy(id) : both_sides(id);
-    Id made = none;
-    if (!stays) {
-      loop_while_any(id);
-    } else if (inst.op == Op::Scope) {
-      made = copy(id);
+    if (inst.op == Op::Scope) {
+      copy(id);
+    } else if (stays) {
+      loop_together(id);
     } else {
-      kept_loops_.push_back(id);
-      made = copy(id);
-      kept_loops_.pop_back();
+      loop_while_any(id);
     }
     resume(id, Place::After);
-    return made;
+    return none;
+  }
+
+  /// Threads may skip the rest of a round, but all leave at once.
+  void loop_together(Id id) {
+    const Inst& inst = in[id];
+    const Id loop = map[id] = construct(mapped(id));
+    const std::size_t repeated = inst.op == Op::While ? 1 : 0;
+    if (inst.op == Op::While) inside(loop, 0, [&] { rewrite_body(in.body(inst, 0)); });
+    inside(loop, repeated, [&] {
+      rewrite_body(in.body(inst, repeated));
+      if (!has_exited()) resume(id, Place::NextPart);
+    });
   }
 
   /// Rewrites a body but for a closing Yield, and gives that one's value.
   Id flatten(const Body& body) {
     const bool yields = !body.empty() && in[body.back()].op == Op::Yield;
-    Rewriter::rewrite_body(std::span(body).first(body.size() - (yields ? 1 : 0)));
+    rewrite_body(std::span(body).first(body.size() - (yields ? 1 : 0)));
     return yields ? map[in[body.back()].args[0]] : none;
   }
 
@@ -201,7 +205,7 @@ class Converger : public Rewriter {
   std::vector<std::uint32_t> collectives_before_;
   Id parked_ = none;
   std::optional<Aside> aside_;
-  std::vector<Id> kept_loops_;
+  std::unordered_map<Id, std::vector<Id>> elements_;  // of each wide Load that was taken apart
 };
 
 }  // namespace

@@ -56,11 +56,10 @@ std::string Generator::builtin(Level level) {
                "grid_dim.total"});
 }
 
-/// An i32 of the kind that range analysis and the vectoriser look into. It does not change while it is in scope.
+/// An i32 of the kind that range analysis and the vectoriser look into.
 std::string Generator::affine(const Place& at, Level level) {
-  const std::vector<Value> values = those(at.values, [&](const Value& value) {
-    return value.type == Type::I32 && value.level <= level && !value.is_variable;
-  });
+  const std::vector<Value> values =
+      those(at.values, [&](const Value& value) { return value.type == Type::I32 && value.level <= level; });
   const auto term = [&] {
     if (!values.empty() && chance(30)) return chance(60) ? values.back().name : pick(values).name;
     if (at.result || chance(50)) return builtin(level);

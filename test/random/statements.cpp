@@ -130,7 +130,12 @@ Node Generator::guarded(const Place& at) {
         inside.indices.push_back({std::string("row") + shift, "H", Level::Thread});
       }
       break;
-    default: test = guard(affine(at, Level::Thread), pick(at.arrays).sizes.back());
+    default: {
+      // The body could assign a variable, so the index has none.
+      Place fixed = at;
+      std::erase_if(fixed.values, [](const Value& value) { return value.is_variable; });
+      test = guard(affine(fixed, Level::Thread), pick(at.arrays).sizes.back());
+    }
   }
   return make_statement("if " + test + " {\n$}", {inner_body(inside)});
 }
