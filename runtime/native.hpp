@@ -31,6 +31,9 @@ Place place_of(const Buffer& buffer);
 Stream wrap_queue(const Device& device, std::unique_ptr<Queue> queue);
 Queue& queue_of(const Stream& stream);
 
+/// Of the plain variant, and of the default candidate.
+const Executable& executable_of(const CompiledKernel& kernel);
+
 /// A kernel that is only ever loaded from these binaries, never compiled, so that only the signature of `kernel`
 /// matters. A launch takes the first whose variant serves it, and is refused if none does.
 CompiledKernel load_precompiled(const Device& device, const Kernel& kernel, std::vector<Binary> binaries,

@@ -29,7 +29,11 @@ void CompiledKernel::run(std::span<const Argument> arguments, const std::optiona
 }
 
 std::vector<Argument> CompiledKernel::complete(const NamedArguments& given) const {
-  return runtime::ArgumentChecker(program().device(), kernel().checked().signature).complete(given, device());
+  return program().default_candidate().checker().complete(given, device());
+}
+
+const runtime::Executable& runtime::executable_of(const CompiledKernel& kernel) {
+  return *kernel.program().default_candidate().load({})->executable;
 }
 
 CompiledKernel runtime::load_precompiled(const Device& device, const Kernel& kernel, std::vector<Binary> binaries,

@@ -16,6 +16,7 @@
 namespace kernsmith::runtime {
 
 class DeviceState;
+class PlainProgram;
 
 /// One variant of a kernel, on its device.
 struct LoadedKernel {
@@ -55,6 +56,7 @@ class Program {
 
   [[nodiscard]] DeviceState& device() const { return device_; }
   [[nodiscard]] virtual const Kernel& kernel() const = 0;
+  virtual PlainProgram& default_candidate() = 0;
   /// Checks the arguments, and compiles what they need.
   virtual std::shared_ptr<const Plan> plan(const Call& call) = 0;
 
@@ -74,6 +76,7 @@ class PlainProgram final : public Program {
   PlainProgram(DeviceState& device, Kernel kernel, CompileOptions options, std::vector<Binary> binaries);
 
   [[nodiscard]] const Kernel& kernel() const override { return kernel_; }
+  PlainProgram& default_candidate() override { return *this; }
   std::shared_ptr<const Plan> plan(const Call& call) override;
 
   /// Of the threads that ask for one variant, one compiles it and the others wait.

@@ -59,6 +59,7 @@ class TunedProgram final : public Program {
         options_(std::move(options)) {}
 
   [[nodiscard]] const Kernel& kernel() const override { return default_->kernel(); }
+  PlainProgram& default_candidate() override { return *default_; }
 
   std::shared_ptr<const Plan> plan(const Call& call) override {
     const TuningMode mode = device().traits().tunes ? configuration()->tuning.mode : TuningMode::Off;

@@ -1,0 +1,250 @@
+#include "backends/opencl/driver.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include <fmt/core.h>
+
+#include "backends/opencl/queue.hpp"
+#include "codegen/generated.hpp"
+#include "ir/spelling.hpp"
+
+namespace kernsmith::opencl {
+namespace {
+
+constexpr const char* source_format = "opencl";
+constexpr const char* binary_format = "opencl-binary";
+
+runtime::Traits traits_of(const cl::Device& device) {
+  constexpr cl_uint nvidia = 0x10DE;
+  runtime::Traits traits{.handles_are_addresses = false};
+  // Many drivers count an axis's work-items in 32 bits, whatever their size_t.
+  traits.max_axis_threads = 0xFFFF'FFFF;
+  if (query<CL_DEVICE_VENDOR_ID>(device) == nvidia) traits.max_grid[1] = traits.max_grid[2] = 65535;
+  return traits;
+}
+
+/// Warnings are off because some drivers print their count on standard error.
+std::string build_options_for(const cl::Device& device) {
+  const bool rounds = (query<CL_DEVICE_SINGLE_FP_CONFIG>(device) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  return fmt::format("-cl-std=CL1.2 -cl-kernel-arg-info -w{}", rounds ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+}
+
+std::int64_t default_stack_bytes() {
+  pthread_attr_t attributes;
+  std::size_t bytes = 0;
+  pthread_attr_init(&attributes);
+  pthread_attr_getstacksize(&attributes, &bytes);
+  pthread_attr_destroy(&attributes);
+  return static_cast<std::int64_t>(bytes);
+}
+
+bool has_word(std::string_view text, std::string_view word) {
+  const auto is_in_name = [&](std::size_t at) {
+    return at < text.size() && (std::isalnum(static_cast<unsigned char>(text[at])) != 0 || text[at] == '_');
+  };
+  for (std::size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1)) {
+    if (!is_in_name(at - 1) && !is_in_name(at + word.size())) return true;
+  }
+  return false;
+}
+
+/// The linked sources come last, so that their macros cannot change ours.
+std::string with_definitions(std::string source, const std::vector<LinkInput>& inputs) {
+  for (const LinkInput& input : inputs) {
+    std::string_view text = input.contents;
+    if (text.find('\0') != std::string_view::npos) {
+      throw ArgumentError(fmt::format("{}: on opencl, what is linked must be OpenCL C as UTF-8 text", input.name));
+    }
+    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    std::string name = input.name;
+    std::ranges::replace_if(name, [](char c) { return c < ' ' || c == '"' || c == '\\' || c == '?'; }, '_');
+    source += fmt::format("\n#line 1 \"{}\"\n{}\n", name, text);
+  }
+  return source;
+}
+
+/// A driver's log has no place in the kernel, and PoCL ends the process over a symbol that is missing at a launch.
+void check_externs(const ir::Interface& interface, const std::vector<LinkInput>& inputs) {
+  std::vector<Diagnostic> errors;
+  for (const ir::ExternUse& use : interface.externs) {
+    if (std::ranges::any_of(inputs, [&](const LinkInput& input) { return has_word(input.contents, use.name); }))
+      continue;
+    errors.push_back({.message = fmt::format("the external function {} has no definition; link OpenCL C that has one",
+                                             ir::quote(use.name)),
+                      .location = use.location,
+                      .source_line = use.source_line});
+  }
+  if (!errors.empty()) throw CompileError(std::move(errors));
+}
+
+}  // namespace
+
+Driver::Driver(cl::Context context, cl::Device device, DeviceInfo info)
+    : runtime::Driver(std::move(info), traits_of(device)),
+      context_(std::move(context)),
+      device_(std::move(device)),
+      own_queue_(make_queue()),
+      build_options_(build_options_for(device_)) {
+  if (query<CL_DEVICE_ENDIAN_LITTLE>(device_) == CL_FALSE) {
+    throw DeviceError(fmt::format("{} is big-endian, and cannot share the host's data", this->info().id));
+  }
+}
+
+cl::CommandQueue Driver::make_queue() const {
+  cl_int status = CL_SUCCESS;
+  cl::CommandQueue queue(context_, device_, CL_QUEUE_PROFILING_ENABLE, &status);
+  check(status, "clCreateCommandQueue");
+  return queue;
+}
+
+std::unique_ptr<runtime::Queue> Driver::create_queue(bool eager) {
+  return std::make_unique<Queue>(make_queue(), eager);
+}
+
+cl::Buffer Driver::make_buffer(cl_mem_flags flags, std::size_t bytes) const {
+  cl_int status = CL_SUCCESS;
+  cl::Buffer buffer(context_, CL_MEM_READ_WRITE | flags, bytes, nullptr, &status);
+  // Drivers find the memory only at its first use, when it would be too late to trim the pool and try again.
+  cl::Event placed;
+  if (status == CL_SUCCESS && flags == 0) {
+    status = clEnqueueMigrateMemObjects(own_queue_(), 1, &buffer(), CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr,
+                                        &placed());
+    if (status == CL_SUCCESS) status = placed.wait();
+  }
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY || status == CL_OUT_OF_RESOURCES ||
+      status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) {
+    throw OutOfMemory(
+        fmt::format("out of memory on {}: the driver refuses {} bytes with {}", info().id, bytes, status_name(status)),
+        {status});
+  }
+  check(status, "clCreateBuffer");
+  return buffer;
+}
+
+runtime::Handle Driver::allocate(std::size_t bytes) {
+  cl::Buffer buffer = make_buffer(0, bytes);
+  return reinterpret_cast<runtime::Handle>(std::exchange(buffer(), nullptr));
+}
+
+void Driver::release(runtime::Handle handle, std::size_t /*bytes*/) noexcept { clReleaseMemObject(memory_of(handle)); }
+
+// OpenCL has no call for pinned memory. Drivers pin a buffer that they allocate on the host, while it is mapped.
+void* Driver::allocate_pinned(std::size_t bytes) {
+  cl::Buffer buffer = make_buffer(CL_MEM_ALLOC_HOST_PTR, bytes);
+  cl_int status = CL_SUCCESS;
+  void* memory =
+      own_queue_.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, nullptr, nullptr, &status);
+  check(status, "clEnqueueMapBuffer");
+  const std::scoped_lock lock(mutex_);
+  pinned_.emplace(memory, std::move(buffer));
+  return memory;
+}
+
+void Driver::release_pinned(void* memory, std::size_t /*bytes*/) noexcept {
+  std::unique_lock lock(mutex_);
+  const auto node = pinned_.extract(memory);
+  lock.unlock();
+  own_queue_.enqueueUnmapMemObject(node.mapped(), memory);
+  own_queue_.finish();
+}
+
+std::string Driver::fingerprint(const CompileOptions& /*options*/) const {
+  const cl::Platform platform(query<CL_DEVICE_PLATFORM>(device_));
+  return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}", query<CL_PLATFORM_VERSION>(platform),
+                     query<CL_DEVICE_VENDOR>(device_), info().name, query<CL_DEVICE_VERSION>(device_),
+                     query<CL_DRIVER_VERSION>(device_), query<CL_DEVICE_EXTENSIONS>(device_), build_options_);
+}
+
+runtime::Binary Driver::compile(const runtime::Build& build) {
+  codegen::Generated generated =
+      codegen::opencl_source({build.kernel}, {.variant = build.variant, .line_info = build.options.line_info});
+  return {.interface = std::move(generated.kernels[0]), .format = source_format, .code = std::move(generated.code)};
+}
+
+void Driver::refuse(const Kernel& kernel, const std::string& cause) const {
+  throw DeviceError(
+      fmt::format("{} ({}) cannot run kernel {}: {}", info().id, info().name, ir::quote(kernel.name()), cause));
+}
+
+void Driver::check_limits(const ir::Interface& interface, const Kernel& kernel) const {
+  std::size_t bytes = 0;
+  for (const ir::Slot& slot : interface.slots) bytes += argument_bytes(slot);
+  const std::size_t most_bytes = query<CL_DEVICE_MAX_PARAMETER_SIZE>(device_);
+  if (bytes > most_bytes) {
+    refuse(kernel, fmt::format("its arguments take {} bytes, and the device allows {}", bytes, most_bytes));
+  }
+  // A driver for the CPU runs a whole block on one thread's stack.
+  const std::int64_t block_bytes = interface.private_bytes * kernel.checked().signature.block_threads();
+  const std::int64_t room = default_stack_bytes() / 4 * 3;
+  if ((query<CL_DEVICE_TYPE>(device_) & CL_DEVICE_TYPE_CPU) != 0 && block_bytes > room) {
+    refuse(kernel, fmt::format("its private arrays need {} bytes for each block ({} for each thread), and the device "
+                               "allows {}",
+                               block_bytes, interface.private_bytes, room));
+  }
+}
+
+cl::Program Driver::make_program(const runtime::Binary& binary, const runtime::Build& build) const {
+  cl_int status = CL_SUCCESS;
+  cl::Program program;
+  if (binary.format == source_format) {
+    program = cl::Program(context_, binary.source, false, &status);
+    check(status, "clCreateProgramWithSource");
+  } else if (binary.format == binary_format) {
+    program = cl::Program(context_, {device_}, {{binary.code.begin(), binary.code.end()}}, nullptr, &status);
+    check(status, "clCreateProgramWithBinary");
+  } else {
+    refuse(build.kernel, fmt::format("its code is {}, not OpenCL C", ir::quote(binary.format)));
+  }
+  return program;
+}
+
+std::unique_ptr<runtime::Executable> Driver::load(runtime::Binary& binary, const runtime::Build& build) {
+  check_limits(binary.interface, build.kernel);
+  check_externs(binary.interface, build.options.link);
+  if (binary.format == source_format) binary.source = with_definitions(binary.code, build.options.link);
+
+  const auto start = std::chrono::steady_clock::now();
+  auto code = std::make_unique<Executable>();
+  code->program = make_program(binary, build);
+  cl_int status = clBuildProgram(code->program(), 1, &device_(), build_options_.c_str(), nullptr, nullptr);
+  binary.log = code->program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_);
+  binary.log.erase(binary.log.find_last_not_of(" \n") + 1);
+  if (status != CL_SUCCESS) {
+    fail(status, fmt::format("building kernel {} for {}", ir::quote(build.kernel.name()), info().id).c_str(),
+         binary.log);
+  }
+  code->kernel = cl::Kernel(code->program, binary.interface.entry.c_str(), &status);
+  check(status, "clCreateKernel");
+
+  std::size_t most_threads = 0;
+  check(code->kernel.getWorkGroupInfo(device_, CL_KERNEL_WORK_GROUP_SIZE, &most_threads), "clGetKernelWorkGroupInfo");
+  const std::int64_t threads = build.kernel.checked().signature.block_threads();
+  if (std::cmp_greater(threads, most_threads)) {
+    refuse(build.kernel, fmt::format("its block has {} threads, and the driver allows it {}", threads, most_threads));
+  }
+
+  if (build.will_be_stored) {
+    if (std::string built = binary_of(code->program); !built.empty()) {
+      binary.format = binary_format;
+      binary.code = std::move(built);
+    }
+  }
+  binary.jit_milliseconds = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  return code;
+}
+
+/// Empty if the driver gives none; the cache then keeps the source.
+std::string Driver::binary_of(const cl::Program& program) const {
+  cl_int status = CL_SUCCESS;
+  const cl::Program::Binaries binaries = program.getInfo<CL_PROGRAM_BINARIES>(&status);
+  const std::vector<cl::Device> devices = program.getInfo<CL_PROGRAM_DEVICES>();
+  for (std::size_t i = 0; status == CL_SUCCESS && i < std::min(devices.size(), binaries.size()); ++i) {
+    if (devices[i]() == device_()) return {binaries[i].begin(), binaries[i].end()};
+  }
+  return {};
+}
+
+}  // namespace kernsmith::opencl
