@@ -12,6 +12,8 @@ class Check : public Command {
     source_.declare(options);
   }
 
+  [[nodiscard]] bool uses_runtime() const override { return false; }
+
   int run() override {
     static_cast<void>(source_.choice.named_or_all(source_.load()));
     return 0;

@@ -12,6 +12,8 @@ class Command {
   virtual ~Command() = default;
 
   virtual void declare(Options& options) = 0;
+  /// If so, it also takes RuntimeOptions.
+  [[nodiscard]] virtual bool uses_runtime() const { return true; }
   /// Gives the exit status. `main` reports what it throws.
   virtual int run() = 0;
 };

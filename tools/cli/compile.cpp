@@ -28,6 +28,8 @@ class Compile : public Command {
     options.flag("--remarks", remarks_, "Say, by line, what stays slow, on standard error");
   }
 
+  [[nodiscard]] bool uses_runtime() const override { return false; }
+
   int run() override {
     const bool to_terminal = writes_to_standard_output() && ::isatty(STDOUT_FILENO) != 0;
     if (to_terminal && (target_ == "cubin" || target_ == "obj")) {

@@ -67,6 +67,7 @@ class Launch {
   [[nodiscard]] std::string run_quietly() const;
 
   [[nodiscard]] const Kernel& kernel() const { return kernel_.kernel(); }
+  [[nodiscard]] const std::vector<Argument>& arguments() const { return arguments_; }
   [[nodiscard]] Array read(std::size_t parameter) const;
 
  private:

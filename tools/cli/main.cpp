@@ -3,6 +3,7 @@
 
 #include "tools/cli/command.hpp"
 #include "tools/cli/diagnostics.hpp"
+#include "tools/cli/runtime_options.hpp"
 
 namespace kernsmith::cli {
 namespace {
@@ -14,8 +15,10 @@ class Program {
   int run(const std::vector<std::string>& words) {
     try {
       const bool go_on = parse_options("kernsmith", words, [this](Options& options) { declare(options); });
+      if (go_on && chosen_->uses_runtime()) runtime_.start();
       const int status = go_on ? chosen_->run() : Success;
       flush_output();
+      if (go_on) runtime_.finish();
       return status;
     } catch (const UsageError& error) {
       report(error);
@@ -38,6 +41,7 @@ class Program {
     for (const auto& [name, command] : commands_) {
       Options options = program.subcommand(name, [this, named = command.get()] { chosen_ = named; });
       command->declare(options);
+      if (command->uses_runtime()) runtime_.declare(options);
       options.add("--diagnostics", "", format_, "The form of errors on standard error").choices({"text", "json"});
     }
   }
@@ -59,6 +63,7 @@ class Program {
 #undef KS_COMMAND
   };
   Command* chosen_ = nullptr;
+  RuntimeOptions runtime_;
   std::string format_ = "text";
 };
 

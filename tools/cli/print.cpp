@@ -14,6 +14,8 @@ class Print : public Command {
     source_.declare(options);
   }
 
+  [[nodiscard]] bool uses_runtime() const override { return false; }
+
   int run() override {
     const Module module = source_.load();
     static_cast<void>(source_.choice.named_or_all(module));

@@ -1,0 +1,55 @@
+#include "tools/cli/runtime_options.hpp"
+
+#include <iostream>
+
+#include <kernsmith/config.hpp>
+
+#include "tools/arrays/output_files.hpp"
+#include "tools/cli/source.hpp"
+
+namespace kernsmith::cli {
+
+void RuntimeOptions::declare(Options& options) {
+  options.add("--config", "FILE", file_, "Read settings from this file, in place of ./kernsmith.toml");
+  options.add("--set", "KEY=VALUE", settings_, "Change a setting; 'kernsmith config' lists them");
+  options.add("--log", "CHANNEL[=LEVEL]", logs_, "Log streaming, memory, compilation, profiling or autotune");
+  options.flag("--no-cache", no_cache_, "Neither read nor write the disk cache");
+  options.flag("--no-tune", no_tune_, "Run the default candidate of a kernel that can be tuned");
+  options.flag("--profile", profile_, "Show each kernel's launches and time on standard error");
+  options.add("--trace", "FILE", trace_, "Save a trace of compiles, copies and launches, for Perfetto");
+}
+
+void RuntimeOptions::start() {
+  Config config = Config::load(file_);
+  const auto set = [&](const std::string& key, const std::string& value, const std::string& flag) {
+    try {
+      config.set(key, value, flag);
+    } catch (const ConfigError& error) {
+      throw UsageError(flag + ": " + error.diagnostics().front().message);
+    }
+  };
+  for (const std::string& word : settings_) {
+    const auto [key, value] = split_assignment(word, "--set KEY=VALUE");
+    set(key, value, "--set");
+  }
+  for (const std::string& word : logs_) {
+    const std::size_t equals = word.find('=');
+    const std::string channel = word.substr(0, equals);
+    const std::string usual = channel == "autotune" ? "minimal" : "basic";
+    set("log." + channel + ".level", equals == std::string::npos ? usual : word.substr(equals + 1), "--log");
+  }
+  if (no_cache_) set("cache.enabled", "false", "--no-cache");
+  if (no_tune_) set("tuning.mode", "off", "--no-tune");
+  configure(std::move(config));
+  if (profile_ || !trace_.empty()) profiler_.emplace();
+}
+
+void RuntimeOptions::finish() const {
+  if (profile_) std::cerr << profiler_->summary();
+  if (trace_.empty()) return;
+  tools::OutputFiles files;
+  files.add(trace_, {profiler_->trace()});
+  files.commit();
+}
+
+}  // namespace kernsmith::cli
