@@ -20,7 +20,7 @@ class Sweeper : public Rewriter {
     while (!work_.empty()) {
       const Id id = work_.back();
       work_.pop_back();
-      for (const Id arg : in[id].args) keep(arg);
+      for (const Id arg : in[id].args) keep_value(arg);
       keep(in[id].target);
       keep(parent_[id]);
       for (Id follower = first_follower_[id]; follower != none; follower = next_follower_[follower]) keep(follower);
@@ -34,6 +34,13 @@ class Sweeper : public Rewriter {
     work_.push_back(id);
   }
 
+  /// An If may stay for what it does, and lose its value.
+  void keep_value(Id id) {
+    keep(id);
+    if (in[id].op != Op::If) return;
+    for (std::size_t side = 0; side < 2; ++side) keep(in.body(in[id], side).back());
+  }
+
   void follow(Id leader, Id id) { next_follower_[id] = std::exchange(first_follower_[leader], id); }
 
   void classify(Id id) {
@@ -43,7 +50,7 @@ class Sweeper : public Rewriter {
       for (const Id inner : in.bodies[body]) parent_[inner] = id;
     }
     if (inst.op == Op::Yield) {
-      follow(parent_[id], id);
+      if (in[parent_[id]].op == Op::While) follow(parent_[id], id);
     } else if (inst.op == Op::Break || inst.op == Op::Continue) {
       const bool is_last_anyway =
           parent_[id] == inst.target && (inst.op == Op::Continue || in[inst.target].op == Op::Scope);
@@ -61,6 +68,11 @@ class Sweeper : public Rewriter {
 
   Id rewrite(Id id) override {
     if (!live_[id]) return none;
+    if (in[id].op == Op::If && in[id].yields) {
+      const Id made = copy(id);
+      out.insts[made].yields = live_[in.body(in[id]).back()];
+      return made;
+    }
     if (in[id].op != Op::Scope || is_left_early_[id]) return copy(id);
     rewrite_body(in.body(in[id]));
     return none;
