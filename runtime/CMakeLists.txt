@@ -23,7 +23,7 @@ set(unhurried
 set_source_files_properties(${unhurried} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 kernsmith_layer(runtime ${unhurried} identity.cpp
-  device.cpp device_state.cpp files.cpp open.cpp
+  device.cpp device_state.cpp files.cpp host_libraries.cpp open.cpp
   memory/buffer.cpp memory/host_driver.cpp memory/pool.cpp memory/view.cpp
   programs/arguments.cpp programs/compiled_kernel.cpp programs/digest.cpp programs/disk_cache.cpp programs/plan.cpp
   programs/program.cpp programs/program_cache.cpp
@@ -34,4 +34,4 @@ kernsmith_layer(runtime ${unhurried} identity.cpp
 target_include_directories(kernsmith_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(kernsmith_runtime
   PUBLIC kernsmith_ir Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus)
+  PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus)

@@ -35,8 +35,8 @@ class HostDriver : public Driver {
 /// A start for a host device's description: the processor's name, the usable cores and the machine's memory.
 DeviceInfo host_info();
 
-/// The address of each of Interface::externs. Throws CompileError, with the line that calls it, for one that is not
-/// among the host functions or has other types.
+/// The address of each of Interface::externs. Throws CompileError, with the line that calls it, for one that is
+/// neither among the host functions nor in a linked library, or has other types.
 std::vector<void*> resolve_externs(const ir::Interface& interface, const CompileOptions& options);
 
 /// Differs in a child process from what it was before the `fork`, when any threads of the parent are gone.

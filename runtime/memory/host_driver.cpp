@@ -11,6 +11,7 @@
 
 #include "ir/spelling.hpp"
 #include "runtime/host.hpp"
+#include "runtime/host_libraries.hpp"
 
 namespace kernsmith::runtime {
 namespace {
@@ -127,7 +128,11 @@ std::vector<void*> resolve_externs(const ir::Interface& interface, const Compile
     const auto found = std::ranges::find(options.host_functions, use.name, &HostFunction::name);
     std::string problem;
     if (found == options.host_functions.end() || found->address == nullptr) {
-      problem = "has no definition; on this device it needs a host function";
+      if (void* linked = find_in_host_libraries(options.link, use.name)) {
+        addresses.push_back(linked);
+        continue;
+      }
+      problem = "has no definition; on this device it needs a host function, or a shared library to link";
     } else if (found->parameters != use.parameters || found->result != use.result) {
       problem = fmt::format("is declared {}, but its host function is {}", spell_function(use.parameters, use.result),
                             spell_function(found->parameters, found->result));

@@ -21,7 +21,8 @@ class DeviceState;
 class Program;
 }  // namespace runtime
 
-/// Definitions of external functions: PTX, a cubin, a fatbin or a device library on `cuda`, source text on `opencl`.
+/// Definitions of external functions: PTX, a cubin, a fatbin, a device library or CUDA C++ (*.cu) on `cuda`, OpenCL C
+/// (*.cl) on `opencl`, and a shared library on `cpu` and `ref`.
 struct LinkInput {
   std::string name;  ///< Stands for it in messages.
   std::string contents;
