@@ -10,3 +10,7 @@ kernsmith_layer(codegen
 target_link_libraries(kernsmith_codegen PUBLIC kernsmith_ir)
 kernsmith_embed(kernsmith_codegen cuda_names clike/cuda_names.txt)
 kernsmith_embed(kernsmith_codegen opencl_names clike/opencl_names.txt)
+
+find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-22 /usr/lib/llvm-21 /usr/lib/llvm-20 /usr/lib/llvm-19)
+add_subdirectory(llvm)
+add_subdirectory(nvptx)

@@ -42,7 +42,7 @@ class Cuda final : public Dialect {
  public:
   [[nodiscard]] std::string_view language() const override { return "CUDA C++"; }
   [[nodiscard]] Target target() const override { return cuda_target(); }
-  [[nodiscard]] std::string_view taken_names() const override { return taken[0][1]; }
+  [[nodiscard]] std::string_view taken_names() const override { return cuda_taken_names(); }
 
   [[nodiscard]] std::string_view type(Type type) const override {
     constexpr std::string_view names[] = {"bool",
@@ -228,6 +228,8 @@ class Cuda final : public Dialect {
 };
 
 }  // namespace
+
+std::string_view cuda_taken_names() { return taken[0][1]; }
 
 Generated cuda_source(const std::vector<Kernel>& kernels, const GenerateOptions& options) {
   return print_source(Cuda(), kernels, options);

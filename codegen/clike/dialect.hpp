@@ -59,6 +59,16 @@ class Dialect {
 /// `[2][3]`, from an axis on.
 std::string brackets(const std::vector<std::int64_t>& sizes, std::size_t first_axis = 0);
 
+/// A comment that says what the variant's code takes for granted.
+std::string assumptions(const Variant& variant);
+
+/// Whether a buffer's pointer may be `restrict`.
+bool is_sole_way_in(const Lowered& kernel, std::size_t slot);
+
+/// Sets each Interface::entry. Both routes to PTX use `cuda_taken_names`, so that they agree.
+void name_entries(std::vector<Lowered>& kernels, std::string_view taken_names);
+std::string_view cuda_taken_names();
+
 Generated print_source(const Dialect& dialect, const std::vector<Kernel>& kernels, const GenerateOptions& options);
 
 }  // namespace kernsmith::codegen

@@ -32,32 +32,6 @@ std::string filled(std::string text, const std::vector<std::string>& items) {
   return text;
 }
 
-std::string assumptions(const Variant& variant) {
-  std::string text;
-  const auto assume = [&](bool does, std::string_view what) {
-    if (does) text += fmt::format("//   {}\n", what);
-  };
-  assume(!variant.strided, "buffers are contiguous and row-major");
-  assume(!variant.overlapping, "no written buffer overlaps another");
-  assume(!variant.unaligned, "buffers start at multiples of 16 bytes");
-  assume(!variant.large, "no size, buffer or grid has more than 2^30 elements or threads");
-  return text.empty() ? "" : "// It assumes that\n" + text;
-}
-
-/// `__restrict__` would let a compiler keep an element in a register across a barrier, while another thread writes it.
-bool passes_data_between_threads(const Function& function, std::size_t slot) {
-  bool is_read = false;
-  bool is_written = false;
-  bool has_barrier = false;
-  for (const Inst& inst : function.insts) {
-    has_barrier |= is_block_wide(inst.op);
-    if (!is_access(inst.op) || function[inst.target].op != Op::Buffer || function[inst.target].imm != slot) continue;
-    is_read |= inst.op == Op::Load;
-    is_written |= inst.op != Op::Load;
-  }
-  return has_barrier && is_written && is_read;
-}
-
 std::string print_kernel(Unit& unit, const CheckedKernel& kernel, Lowered& lowered, const GenerateOptions& options) {
   const Dialect& dialect = unit.dialect;
   Interface& interface = lowered.interface;
@@ -69,8 +43,7 @@ std::string print_kernel(Unit& unit, const CheckedKernel& kernel, Lowered& lower
     std::string type(dialect.type(slot.type == Type::Bool ? Type::U8 : slot.type));
     if (slot.kind == Slot::Kind::Buffer) {
       const bool is_read_only = kernel.signature.parameters[slot.index].access == Access::In;
-      type = dialect.pointer(type, is_read_only,
-                             !options.variant.overlapping && !passes_data_between_threads(lowered.body, i));
+      type = dialect.pointer(type, is_read_only, is_sole_way_in(lowered, i));
     } else if (slot.kind == Slot::Kind::FaultRecord || slot.kind == Slot::Kind::PrintBuffer) {
       type = dialect.pointer(dialect.type(Type::U32), false, false);
     }
@@ -90,6 +63,37 @@ std::string print_kernel(Unit& unit, const CheckedKernel& kernel, Lowered& lower
 }
 
 }  // namespace
+
+std::string assumptions(const Variant& variant) {
+  std::string text;
+  const auto assume = [&](bool does, std::string_view what) {
+    if (does) text += fmt::format("//   {}\n", what);
+  };
+  assume(!variant.strided, "buffers are contiguous and row-major");
+  assume(!variant.overlapping, "no written buffer overlaps another");
+  assume(!variant.unaligned, "buffers start at multiples of 16 bytes");
+  assume(!variant.large, "no size, buffer or grid has more than 2^30 elements or threads");
+  return text.empty() ? "" : "// It assumes that\n" + text;
+}
+
+bool is_sole_way_in(const Lowered& kernel, std::size_t slot) {
+  // `restrict` would let a compiler move an access across a barrier, past another thread's access to that element.
+  const Function& code = kernel.body;
+  const auto writes = [&](const Inst& inst) {
+    return is_access(inst.op) && inst.op != Op::Load && code[inst.target].op == Op::Buffer &&
+           code[inst.target].imm == slot;
+  };
+  const bool has_barrier = std::ranges::any_of(code.insts, [](const Inst& inst) { return is_block_wide(inst.op); });
+  return !kernel.interface.variant.overlapping && !(has_barrier && std::ranges::any_of(code.insts, writes));
+}
+
+void name_entries(std::vector<Lowered>& kernels, std::string_view taken_names) {
+  Names names(taken_names);
+  for (const Lowered& kernel : kernels) {
+    for (const ExternUse& use : kernel.interface.externs) names.reserve(use.name);
+  }
+  for (Lowered& kernel : kernels) kernel.interface.entry = names.claim(kernel.interface.kernel, Names::Use::Function);
+}
 
 std::string brackets(const std::vector<std::int64_t>& sizes, std::size_t first_axis) {
   std::string text;
@@ -176,14 +180,11 @@ Generated print_source(const Dialect& dialect, const std::vector<Kernel>& kernel
   const DefaultFloatMode mode;
   Unit unit(dialect);
   std::vector<Lowered> lowered;
-  for (const Kernel& kernel : kernels) {
-    lowered.push_back(lower(kernel.checked(), dialect.target(), options));
-    for (const ExternUse& use : lowered.back().interface.externs) unit.names.reserve(use.name);
-  }
+  lowered.reserve(kernels.size());
+  for (const Kernel& kernel : kernels) lowered.push_back(lower(kernel.checked(), dialect.target(), options));
+  name_entries(lowered, dialect.taken_names());
   Generated generated;
   std::string bodies;
-  for (std::size_t i = 0; i < kernels.size(); ++i)
-    lowered[i].interface.entry = unit.names.claim(kernels[i].name(), Names::Use::Function);
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     // A local may hide a kernel, which nothing calls.
     unit.names = Names(dialect.taken_names());

@@ -1,0 +1,148 @@
+#include "codegen/nvptx/instructions.hpp"
+
+#include <numbers>
+
+#include <fmt/core.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+using llvm::IRBuilderBase;
+using llvm::Value;
+using Values = llvm::ArrayRef<Value*>;
+
+llvm::FunctionType* signature(llvm::Type* result, Values args) {
+  std::vector<llvm::Type*> types;
+  for (const Value* arg : args) types.push_back(arg->getType());
+  return llvm::FunctionType::get(result, types, false);
+}
+
+llvm::CallInst* intrinsic(IRBuilderBase& builder, const std::string& name, llvm::Type* result, Values args = {}) {
+  llvm::Module& module = *builder.GetInsertBlock()->getModule();
+  return builder.CreateCall(module.getOrInsertFunction("llvm.nvvm." + name, signature(result, args)), args);
+}
+
+/// One instruction on floats, with no effect but its result.
+Value* arithmetic(IRBuilderBase& builder, std::string_view name, Values args) {
+  llvm::Type* type = args[0]->getType();
+  const char kind = type->isFloatTy() ? 'f' : 'd';
+  std::string text = fmt::format("{}.f{} $0", name, type->getScalarSizeInBits());
+  std::string constraints{'=', kind};
+  for (std::size_t i = 1; i <= args.size(); ++i) {
+    text += fmt::format(", ${}", i);
+    constraints += {',', kind};
+  }
+  llvm::CallInst* call =
+      builder.CreateCall(llvm::InlineAsm::get(signature(type, args), text + ";", constraints, false), args);
+  call->setDoesNotAccessMemory();
+  call->setDoesNotThrow();
+  call->addFnAttr(llvm::Attribute::WillReturn);
+  return call;
+}
+
+/// Null unless the GPU has a faster form of the operation.
+Value* approximation(IRBuilderBase& builder, Op op, Values args) {
+  const auto times = [&](Value* x, double factor) {
+    return builder.CreateFMul(x, llvm::ConstantFP::get(x->getType(), factor));
+  };
+  switch (op) {
+    case Op::Div: return llvm::isa<llvm::Constant>(args[1]) ? nullptr : arithmetic(builder, "div.full.ftz", args);
+    case Op::Sqrt: return arithmetic(builder, "sqrt.approx.ftz", args);
+    case Op::Rsqrt: return arithmetic(builder, "rsqrt.approx.ftz", args);
+    case Op::Sin: return arithmetic(builder, "sin.approx.ftz", args);
+    case Op::Cos: return arithmetic(builder, "cos.approx.ftz", args);
+    case Op::Exp2: return arithmetic(builder, "ex2.approx.ftz", args);
+    case Op::Log2: return arithmetic(builder, "lg2.approx.ftz", args);
+    case Op::Exp: return approximation(builder, Op::Exp2, times(args[0], std::numbers::log2e));
+    case Op::Log: return times(approximation(builder, Op::Log2, args), std::numbers::ln2);
+    default: return nullptr;
+  }
+}
+
+Value* barrier(IRBuilderBase& builder, Values votes) {
+  const bool has_vote = !votes.empty();
+  llvm::CallInst* call =
+      builder.CreateCall(llvm::InlineAsm::get(signature(has_vote ? builder.getInt1Ty() : builder.getVoidTy(), votes),
+                                              has_vote ? "bar.red.or.pred $0, 0, $1;" : "bar.sync 0;",
+                                              has_vote ? "=b,b,~{memory}" : "~{memory}", true),
+                         votes);
+  call->setConvergent();
+  call->setDoesNotThrow();
+  return call;
+}
+
+Value* whole_warp(IRBuilderBase& builder) { return builder.getInt32(~0U); }
+
+/// The GPU moves 32 bits at a time.
+Value* shuffle(IRBuilderBase& builder, std::string_view mode, Value* value, Value* lanes) {
+  llvm::Type* word = builder.getInt32Ty();
+  Value* last_lane = builder.getInt32(mode == "up" ? 0 : warp_size - 1);
+  const auto move = [&](Value* part) {
+    return intrinsic(builder, fmt::format("shfl.sync.{}.i32", mode), word,
+                     {whole_warp(builder), builder.CreateTrunc(part, word), lanes, last_lane});
+  };
+  Value* bits = builder.CreateBitCast(value, builder.getIntNTy(value->getType()->getScalarSizeInBits()));
+  Value* moved = builder.CreateZExt(move(bits), bits->getType());
+  if (bits->getType() != word) {
+    moved = builder.CreateOr(
+        moved, builder.CreateShl(builder.CreateZExt(move(builder.CreateLShr(bits, 32)), bits->getType()), 32));
+  }
+  return builder.CreateBitCast(moved, value->getType());
+}
+
+}  // namespace
+
+Value* ptx_instruction(IRBuilderBase& builder, const Inst& inst, std::span<Value* const> operands) {
+  const Values args(operands.data(), operands.size());
+  const auto vote = [&](const char* name, llvm::Type* result) {
+    return intrinsic(builder, name, result, {whole_warp(builder), args[0]});
+  };
+  switch (inst.op) {
+    case Op::Barrier:
+    case Op::BlockAny: return barrier(builder, args);
+    case Op::WarpShuffle: return shuffle(builder, "idx", args[0], args[1]);
+    case Op::WarpShuffleXor: return shuffle(builder, "bfly", args[0], args[1]);
+    case Op::WarpShuffleUp: return shuffle(builder, "up", args[0], args[1]);
+    case Op::WarpShuffleDown: return shuffle(builder, "down", args[0], args[1]);
+    case Op::WarpBallot: return vote("vote.ballot.sync", builder.getInt32Ty());
+    case Op::WarpAny: return vote("vote.any.sync", builder.getInt1Ty());
+    case Op::WarpAll: return vote("vote.all.sync", builder.getInt1Ty());
+    // LLVM's own would be free to take either zero.
+    case Op::Min:
+    case Op::Max: return is_float(inst.type) ? arithmetic(builder, info(inst.op).name, args) : nullptr;
+    default: return inst.plain && inst.type == Type::F32 ? approximation(builder, inst.op, args) : nullptr;
+  }
+}
+
+Value* read_builtin(IRBuilderBase& builder, Builtin builtin, const Dim3& block) {
+  constexpr const char* registers[] = {"tid", "ctaid", "ntid", "nctaid"};
+  const std::size_t axis = axis_of(builtin);
+  const std::string name =
+      fmt::format("read.ptx.sreg.{}.{}", registers[static_cast<std::size_t>(builtin) / 3], "xyz"[axis]);
+  llvm::CallInst* call = intrinsic(builder, name, builder.getInt32Ty());
+  if (builtin <= Builtin::ThreadZ) call->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt(32, block[axis])});
+  return call;
+}
+
+void require_block(llvm::Function& kernel, const Dim3& block) {
+#if LLVM_VERSION_MAJOR >= 21
+  kernel.addFnAttr("nvvm.reqntid", fmt::format("{},{},{}", block[0], block[1], block[2]));
+#else
+  llvm::LLVMContext& context = kernel.getContext();
+  for (std::size_t axis = 0; axis < block.size(); ++axis) {
+    llvm::Metadata* annotation[] = {
+        llvm::ValueAsMetadata::get(&kernel), llvm::MDString::get(context, fmt::format("reqntid{}", "xyz"[axis])),
+        llvm::ValueAsMetadata::get(llvm::ConstantInt::get(llvm::Type::getInt32Ty(context), block[axis]))};
+    kernel.getParent()
+        ->getOrInsertNamedMetadata("nvvm.annotations")
+        ->addOperand(llvm::MDNode::get(context, annotation));
+  }
+#endif
+}
+
+}  // namespace kernsmith::codegen

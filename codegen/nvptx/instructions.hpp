@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <kernsmith/kernel.hpp>
+
+#include "ir/typed/function.hpp"
+
+/// What only a GPU has. Where the name of an intrinsic differs between versions of LLVM, it is inline PTX instead.
+namespace kernsmith::codegen {
+
+/// Barriers, warp operations, the exact minimum and maximum, and the approximations of `fast`. Null for any other.
+llvm::Value* ptx_instruction(llvm::IRBuilderBase& builder, const ir::Inst& inst, std::span<llvm::Value* const> args);
+
+llvm::Value* read_builtin(llvm::IRBuilderBase& builder, ir::Builtin builtin, const Dim3& block);
+
+/// Tells ptxas the block's size, so that the kernel's registers fit it.
+void require_block(llvm::Function& kernel, const Dim3& block);
+
+}  // namespace kernsmith::codegen

@@ -1,0 +1,144 @@
+#include "codegen/nvptx/nvptx.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include <fmt/core.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/IR/DIBuilder.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "codegen/clike/dialect.hpp"
+#include "codegen/nvptx/emitter.hpp"
+#include "ir/typed/evaluate.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+struct Architecture {
+  int number;
+  int ptx_version;  ///< The oldest that has it, and all that is used here; 78 is 7.8.
+};
+
+constexpr Architecture architectures[] = {{60, 63},  {61, 63},  {62, 63},  {70, 63}, {72, 63}, {75, 63},
+                                          {80, 70},  {86, 71},  {87, 74},  {89, 78}, {90, 78}, {100, 86},
+                                          {103, 88}, {110, 90}, {120, 87}, {121, 88}};
+
+std::unique_ptr<llvm::TargetMachine> machine_for(const Architecture& arch) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+  llvm::Triple triple("nvptx64-nvidia-cuda");
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget("", triple, error);
+  if (target == nullptr) throw InternalError(error);
+#if LLVM_VERSION_MAJOR >= 21
+  const llvm::Triple& name = triple;
+#else
+  const std::string& name = triple.str();
+#endif
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(name, fmt::format("sm_{}", arch.number),
+                                                                          fmt::format("+ptx{}", arch.ptx_version), {},
+                                                                          {}, {}, llvm::CodeGenOptLevel::Aggressive));
+}
+
+void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graph;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PipelineTuningOptions tuning;
+  tuning.LoopVectorization = false;
+  tuning.LoopInterleaving = false;
+  llvm::PassBuilder builder(&machine, tuning);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(call_graph);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graph, modules);
+  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O3).run(module, modules);
+}
+
+std::string assemble(llvm::Module& module, llvm::TargetMachine& machine) {
+  llvm::SmallString<0> text;
+  llvm::raw_svector_ostream out(text);
+  llvm::legacy::PassManager passes;
+  if (machine.addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::AssemblyFile)) {
+    throw InternalError("LLVM cannot write PTX");
+  }
+  passes.run(module);
+  return std::string(text);
+}
+
+}  // namespace
+
+Generated nvptx_code(const std::vector<Kernel>& kernels, const GenerateOptions& options, int architecture) {
+  const ir::DefaultFloatMode mode;
+  Target target = cuda_target();
+  target.is_c_like = false;
+  std::vector<Lowered> lowered;
+  for (const Kernel& kernel : kernels) lowered.push_back(lower(kernel.checked(), target, options));
+  name_entries(lowered, cuda_taken_names());
+
+  const auto machine = machine_for(*std::ranges::find(architectures, architecture, &Architecture::number));
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module("kernels", context);
+#if LLVM_VERSION_MAJOR >= 21
+  module.setTargetTriple(machine->getTargetTriple());
+#else
+  module.setTargetTriple(machine->getTargetTriple().str());
+#endif
+  module.setDataLayout(machine->createDataLayout());
+
+  llvm::DIBuilder lines(module);
+  if (options.line_info) {
+    module.addModuleFlag(llvm::Module::Warning, "Debug Info Version", llvm::DEBUG_METADATA_VERSION);
+    lines.createCompileUnit(llvm::dwarf::DW_LANG_C, lines.createFile("kernels", {}), "kernsmith", true, {}, 0, {},
+                            llvm::DICompileUnit::DebugDirectivesOnly);
+  }
+  Generated generated;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    ir::Interface& interface = lowered[i].interface;
+    interface.shared_is_dynamic = interface.shared_bytes > most_static_shared_bytes;
+    emit_nvptx_kernel(module, kernels[i].checked(), lowered[i], options.line_info ? &lines : nullptr);
+    generated.kernels.push_back(std::move(interface));
+  }
+  if (options.line_info) lines.finalize();
+
+  std::string faults;
+  llvm::raw_string_ostream faults_out(faults);
+  if (llvm::verifyModule(module, &faults_out)) throw InternalError("the LLVM IR for NVPTX is not valid: " + faults);
+  optimise(module, *machine);
+  generated.code =
+      fmt::format("// PTX, generated by kernsmith.\n{}{}", assumptions(options.variant), assemble(module, *machine));
+  return generated;
+}
+
+std::vector<int> nvptx_architectures() {
+  static const std::vector<int> known = [] {
+    const auto machine = machine_for(architectures[0]);
+    std::vector<int> numbers;
+    for (const Architecture& arch : architectures) {
+      if (machine->getMCSubtargetInfo()->isCPUStringValid(fmt::format("sm_{}", arch.number)))
+        numbers.push_back(arch.number);
+    }
+    return numbers;
+  }();
+  return known;
+}
+
+std::string nvptx_compiler() { return "LLVM " LLVM_VERSION_STRING; }
+
+}  // namespace kernsmith::codegen
