@@ -2,10 +2,12 @@
 
 #include <iostream>
 
+#include "backends/cuda/ptx.hpp"
 #include "codegen/cpu/host_code.hpp"
 #include "tools/arrays/output_files.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/launch.hpp"
+#include "tools/cli/stats.hpp"
 
 namespace kernsmith::cli {
 namespace {
@@ -26,6 +28,7 @@ class Compile : public Command {
     options.flag("--general", general_, "Make code for any launch: overlapping, unaligned, strided or huge buffers");
     options.flag("--dump-passes", dump_passes_, "Show the IR after each pass that changes it, on standard error");
     options.flag("--remarks", remarks_, "Say, by line, what stays slow, on standard error");
+    options.flag("--stats", stats_, "Show registers, spills, shared memory and occupancy on CUDA, on standard error");
   }
 
   [[nodiscard]] bool uses_runtime() const override { return false; }
@@ -35,9 +38,13 @@ class Compile : public Command {
     if (to_terminal && (target_ == "cubin" || target_ == "obj")) {
       throw UsageError("--target " + target_ + " is not text: give -o FILE");
     }
+    if (stats_ && target_ != "cuda" && target_ != "ptx" && target_ != "cubin") {
+      throw UsageError("--stats needs --target cuda, ptx or cubin");
+    }
     const std::vector<Kernel> kernels = source_.choice.named_or_all(source_.load());
     if (kernels.empty()) throw ArgumentError(source_.file + " has no kernel to compile");
     const std::string code = generate(kernels).code;
+    if (stats_) std::cerr << stats_table(kernel_stats(kernels, code_.compile_options(), {generate_options().variant}));
 
     tools::OutputFiles files;
     if (writes_to_standard_output()) {
@@ -53,7 +60,7 @@ class Compile : public Command {
   [[nodiscard]] bool writes_to_standard_output() const { return output_.empty() || output_ == "-"; }
 
   [[nodiscard]] GenerateOptions generate_options() const {
-    GenerateOptions options;
+    GenerateOptions options{.line_info = code_.line_info};
     if (general_) options.variant = Variant::general();
     if (dump_passes_) {
       options.after_pass = [](std::string_view pass, std::string_view ir) {
@@ -69,6 +76,8 @@ class Compile : public Command {
     const GenerateOptions options = generate_options();
     if (target_ == "cuda") return codegen::cuda_source(kernels, options);
     if (target_ == "opencl") return codegen::opencl_source(kernels, options);
+    if (target_ == "ptx") return cuda::ptx_code(kernels, code_.compile_options(), options);
+    if (target_ == "cubin") return cuda::cubin_code(kernels, code_.compile_options(), options);
     if (target_ == "llvm") return codegen::host_code(kernels, options, code_.arch, HostFormat::LlvmIr);
     if (target_ == "asm") return codegen::host_code(kernels, options, code_.arch, HostFormat::Assembly);
     if (target_ == "obj") return codegen::host_code(kernels, options, code_.arch, HostFormat::Object);
@@ -82,6 +91,7 @@ class Compile : public Command {
   bool general_ = false;
   bool dump_passes_ = false;
   bool remarks_ = false;
+  bool stats_ = false;
 };
 
 }  // namespace

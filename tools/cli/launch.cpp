@@ -143,11 +143,18 @@ std::vector<std::size_t> written_parameters(const Kernel& kernel) {
 void CodeOptions::declare(Options& options) {
   options.add("--arch", "NAME", arch, "sm_90 and the like for CUDA; x86-64, avx2, avx512 or aarch64 for the CPU");
   options.add("--via", "", via, "The route to PTX").choices({"nvrtc", "llvm"});
+  options.add(
+      "--link", "FILE", link,
+      "Define external functions: PTX, a cubin, a fatbin, a .a or a .cu for CUDA; a .cl for OpenCL; a .so for the CPU");
+  options.flag("--lineinfo", line_info, "Let Nsight and compute-sanitizer show the kernel's own lines");
 }
 
 CompileOptions CodeOptions::compile_options() const {
   using Via = CompileOptions::Via;
-  return {.arch = arch, .via = via.empty() ? Via::Default : via == "llvm" ? Via::Llvm : Via::Nvrtc};
+  CompileOptions options{.arch = arch, .line_info = line_info};
+  if (!via.empty()) options.via = via == "llvm" ? Via::Llvm : Via::Nvrtc;
+  for (const std::string& file : link) options.link.push_back(LinkInput::load(file));
+  return options;
 }
 
 CompiledKernel CodeOptions::compile(const Device& device, const Module& module, const KernelChoice& choice) const {
@@ -171,8 +178,7 @@ Launch::Launch(CompiledKernel kernel, const Inputs& inputs) : kernel_(std::move(
     if (same == nullptr) continue;
     const auto other = std::ranges::find(given, same->name, &NamedArguments::value_type::first);
     if (other == given.end() || !other->second.is_buffer()) {
-      throw ArgumentError(
-          fmt::format("{}=@{} needs a list or a file for {}", name, same->name, ir::quote(same->name)));
+      throw ArgumentError(fmt::format("{}=@{} needs a list or a file for {}", name, same->name, ir::quote(same->name)));
     }
     given.emplace_back(name, Argument(other->second));
   }

@@ -50,6 +50,8 @@ std::vector<std::size_t> written_parameters(const Kernel& kernel);
 struct CodeOptions {
   std::string arch;
   std::string via;
+  std::vector<std::string> link;
+  bool line_info = false;
 
   void declare(Options& options);
   [[nodiscard]] CompileOptions compile_options() const;

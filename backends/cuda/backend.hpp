@@ -1,0 +1,9 @@
+#pragma once
+
+#include "runtime/driver.hpp"
+
+namespace kernsmith::cuda {
+
+runtime::Backend backend();
+
+}  // namespace kernsmith::cuda

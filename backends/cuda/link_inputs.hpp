@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/cuda/libraries.hpp"
+#include "backends/cuda/ptx.hpp"
+
+namespace kernsmith::cuda {
+
+/// One file, as both linkers take it.
+struct LinkerInput {
+  std::string name;
+  std::string bytes;  ///< PTX includes its closing NUL.
+  CUjitInputType driver_kind = CU_JIT_INPUT_PTX;
+  nvJitLinkInputType toolkit_kind = NVJITLINK_INPUT_PTX;
+};
+
+/// The kernels' own PTX, and then those of `options.link` that are meant for CUDA, each told by its contents. CUDA C++
+/// is compiled. Throws FileError for a file that is cut short or of no known kind, since the linkers trust its headers.
+std::vector<LinkerInput> linker_inputs(std::string_view ptx, const CompileOptions& options, const Architecture& arch);
+
+}  // namespace kernsmith::cuda

@@ -1,0 +1,113 @@
+#include "backends/cuda/ptx.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include <kernsmith/device_error.hpp>
+
+#include "backends/cuda/nvrtc.hpp"
+#include "codegen/nvptx/nvptx.hpp"
+
+namespace kernsmith {
+namespace cuda {
+namespace {
+
+/// A driver runs no code from a later major version of the toolkit, not even a cubin.
+bool nvrtc_suits(const std::optional<Architecture>& wanted, const std::optional<Gpu>& gpu) {
+  const NvrtcInfo& nvrtc = nvrtc_info();
+  if (!nvrtc.why_missing.empty()) return false;
+  if (wanted && wanted->number < nvrtc.architectures.front()) return false;
+  return !gpu ||
+         (gpu->architecture >= nvrtc.architectures.front() && nvrtc.version / 1000 <= gpu->driver_version / 1000);
+}
+
+std::vector<std::string> nvrtc_flags(const std::vector<Kernel>& kernels, const codegen::Generated& source,
+                                     const Architecture& arch, bool line_info) {
+  std::vector<std::string> flags{fmt::format("--gpu-architecture=compute_{}{}", arch.number, arch.suffix)};
+  if (std::ranges::all_of(kernels, &Kernel::is_fast)) {
+    flags.insert(flags.end(), {"--ftz=true", "--prec-div=false", "--prec-sqrt=false"});
+  } else {
+    flags.emplace_back("--fmad=false");
+  }
+  if (line_info) flags.emplace_back("--generate-line-info");
+  if (std::ranges::any_of(source.kernels, [](const ir::Interface& kernel) { return !kernel.externs.empty(); })) {
+    flags.emplace_back("--relocatable-device-code=true");
+  }
+  return flags;
+}
+
+}  // namespace
+
+Architecture Architecture::parse(const std::string& name) {
+  Architecture arch;
+  if (name.starts_with("sm_")) {
+    const auto [rest, error] = std::from_chars(name.data() + 3, name.data() + name.size(), arch.number);
+    arch.suffix = rest;
+    if (error == std::errc() && (arch.suffix.empty() || arch.suffix == "a" || arch.suffix == "f")) return arch;
+  }
+  throw ArgumentError(fmt::format("'{}' is not a CUDA architecture, such as sm_80 or sm_90", name));
+}
+
+std::vector<int> Route::known_architectures() const {
+  return through_nvrtc ? nvrtc_info().architectures : codegen::nvptx_architectures();
+}
+
+std::string Route::description() const {
+  return fmt::format("{} for {}", through_nvrtc ? nvrtc_info().description : codegen::nvptx_compiler(), arch.name());
+}
+
+Route choose_route(const CompileOptions& options, const std::optional<Gpu>& gpu) {
+  const auto wanted = options.arch.empty() ? std::nullopt : std::optional(Architecture::parse(options.arch));
+  Route route{options.via == CompileOptions::Via::Nvrtc, wanted.value_or(Architecture{})};
+  if (options.via == CompileOptions::Via::Default) route.through_nvrtc = nvrtc_suits(wanted, gpu);
+  if (route.through_nvrtc && !nvrtc_info().why_missing.empty()) {
+    throw DeviceError(fmt::format("NVRTC is missing: {}. The route through LLVM (--via llvm) needs no toolkit",
+                                  nvrtc_info().why_missing));
+  }
+
+  const std::vector<int> known = route.known_architectures();
+  if (gpu && !wanted) {
+    const auto newer = std::ranges::upper_bound(known, gpu->architecture);
+    route.arch.number = newer == known.begin() ? gpu->architecture : *std::prev(newer);
+  }
+  if (!std::ranges::binary_search(known, route.arch.number)) {
+    std::string list;
+    for (const int number : known) list += fmt::format("{}sm_{}", list.empty() ? "" : ", ", number);
+    throw ArgumentError(fmt::format("{} does not know {}; it knows {}", route.through_nvrtc ? "NVRTC" : "LLVM",
+                                    route.arch.name(), list));
+  }
+  return route;
+}
+
+Ptx make_ptx(std::vector<Kernel> kernels, const Route& route, const CompileOptions& options, GenerateOptions generate) {
+  if (options.unchecked) std::ranges::transform(kernels, kernels.begin(), &Kernel::unchecked);
+  generate.line_info |= options.line_info;
+  // Nothing here uses what a suffix adds, and PTX without one links for it all the same.
+  if (!route.through_nvrtc) return {codegen::nvptx_code(kernels, generate, route.arch.number)};
+
+  codegen::Generated source = codegen::cuda_source(kernels, generate);
+  NvrtcOutput output =
+      compile_with_nvrtc(source.code, "kernels.cu", nvrtc_flags(kernels, source, route.arch, generate.line_info));
+  return {{std::move(output.ptx), std::move(source.kernels)}, std::move(source.code), std::move(output.log)};
+}
+
+codegen::Generated ptx_code(const std::vector<Kernel>& kernels, const CompileOptions& options,
+                            const GenerateOptions& generate) {
+  return make_ptx(kernels, choose_route(options, std::nullopt), options, generate).generated;
+}
+
+}  // namespace cuda
+
+std::string generate_ptx(const std::vector<Kernel>& kernels, const CompileOptions& options,
+                         const GenerateOptions& generate) {
+  return cuda::ptx_code(kernels, options, generate).code;
+}
+
+std::string generate_cubin(const std::vector<Kernel>& kernels, const CompileOptions& options,
+                           const GenerateOptions& generate) {
+  return cuda::cubin_code(kernels, options, generate).code;
+}
+
+}  // namespace kernsmith
