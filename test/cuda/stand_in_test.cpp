@@ -170,6 +170,7 @@ TEST_CASE_METHOD(Bare, "the stand-in gives the PTX manual's values at the edges"
       {"max.f32 d, a, b", {nan, bits(-1), 0}, bits(-1)},
       {"setp.ne.f32 q, a, b; selp.b32 d, 1, 0, q", {nan, 0, 0}, 0},
       {"setp.neu.f32 q, a, b; selp.b32 d, 1, 0, q", {nan, 0, 0}, 1},
+      {"atom.add.f32 d, [p], b; ld.u32 d, [p]", {bits(1), bits(2), 0}, bits(3)},
       {"atom.add.f32 d, [p], b; ld.u32 d, [p]", {1, 1, 0}, 0},
       // ptxas is free to fuse the second pair, and so the stand-in does.
       {"mul.rn.f32 d, a, a; sub.rn.f32 d, d, b", {next_to_one, next_to_one + 1, 0}, 0},

@@ -157,7 +157,7 @@ long double read_float(const Instruction& inst, Type type, std::uint64_t bits) {
 std::uint64_t compute_float(const Instruction& inst, Type type, const Values& in) {
   const Format format(type);
   const auto operand = [&](std::size_t which) -> Real {
-    if (which >= inst.sources.size()) return which == 1 ? read_float(inst, type, in[1]) : 0;
+    if (which >= inst.sources.size()) return 0;
     const Real value = read_float(inst, type, in[which]);
     return inst.sources[which].negated ? -value : value;
   };

@@ -202,6 +202,7 @@ std::uint64_t combine(const Instruction& inst, std::uint64_t a, std::uint64_t b,
     Instruction plain;
     plain.opcode = opcode;
     plain.types = inst.types;
+    plain.sources.resize(2);
     if (flush_denormals) plain.set(M::Ftz);
     bool carry = false;
     return compute(plain, {a, b}, carry);
