@@ -20,7 +20,8 @@ Value* convert(IRBuilderBase& b, Value* value, Type from, Type to) {
   llvm::Type* result = shaped(llvm_type(b.getContext(), to));
   if (from == Type::F16) return b.CreateFPExt(b.CreateBitCast(value, shaped(b.getHalfTy())), result);
   if (to == Type::F16) return b.CreateBitCast(b.CreateFPTrunc(value, shaped(b.getHalfTy())), result);
-  return b.CreateCast(llvm::CastInst::getCastOpcode(value, is_signed_integer(from), result, is_signed_integer(to)), value, result);
+  return b.CreateCast(llvm::CastInst::getCastOpcode(value, is_signed_integer(from), result, is_signed_integer(to)),
+                      value, result);
 }
 
 Value* compare(IRBuilderBase& b, Op op, Type type, Values args) {
@@ -40,7 +41,9 @@ Value* real(IRBuilderBase& b, const Inst& inst, Values args) {
   flags.setAllowContract(inst.plain);
   flags.setAllowReciprocal(inst.plain);
   b.setFastMathFlags(flags);
-  const auto call = [&](intrinsic::ID id) { return b.CreateIntrinsic(id, {args[0]->getType()}, {args.data(), args.size()}); };
+  const auto call = [&](intrinsic::ID id) {
+    return b.CreateIntrinsic(id, {args[0]->getType()}, {args.data(), args.size()});
+  };
   switch (inst.op) {
     case Op::Add: return b.CreateFAdd(args[0], args[1]);
     case Op::Sub: return b.CreateFSub(args[0], args[1]);
@@ -114,7 +117,8 @@ Value* emit_arithmetic(IRBuilderBase& builder, const Function& function, const I
   if (inst.op == Op::Select) return builder.CreateSelect(args[0], args[1], args[2]);
   if (inst.op == Op::Convert) return convert(builder, args[0], operand, inst.type);
   if (inst.op == Op::Bitcast) {
-    return builder.CreateBitCast(args[0], args[0]->getType()->getWithNewType(llvm_type(builder.getContext(), inst.type)));
+    return builder.CreateBitCast(args[0],
+                                 args[0]->getType()->getWithNewType(llvm_type(builder.getContext(), inst.type)));
   }
   if (is_comparison(inst.op)) return compare(builder, inst.op, operand, args);
   return is_float(operand) ? real(builder, inst, args) : whole(builder, inst, args);
@@ -124,7 +128,9 @@ Value* emit_atomic(IRBuilderBase& builder, const Inst& inst, Value* address, Val
   using Change = llvm::AtomicRMWInst;
   constexpr auto relaxed = llvm::AtomicOrdering::Monotonic;
   const llvm::Align alignment(size_of(inst.type));
-  const auto change = [&](Change::BinOp how) { return builder.CreateAtomicRMW(how, address, values[0], alignment, relaxed, scope); };
+  const auto change = [&](Change::BinOp how) {
+    return builder.CreateAtomicRMW(how, address, values[0], alignment, relaxed, scope);
+  };
   switch (inst.op) {
     case Op::AtomicAdd: return change(is_float(inst.type) ? Change::FAdd : Change::Add);
     case Op::AtomicMin: return change(is_signed_integer(inst.type) ? Change::Min : Change::UMin);
@@ -134,7 +140,8 @@ Value* emit_atomic(IRBuilderBase& builder, const Inst& inst, Value* address, Val
     case Op::AtomicXor: return change(Change::Xor);
     case Op::AtomicExchange: return change(Change::Xchg);
     case Op::AtomicCas:
-      return builder.CreateExtractValue(builder.CreateAtomicCmpXchg(address, values[0], values[1], alignment, relaxed, relaxed, scope), 0);
+      return builder.CreateExtractValue(
+          builder.CreateAtomicCmpXchg(address, values[0], values[1], alignment, relaxed, relaxed, scope), 0);
     default: not_lowered(inst);
   }
 }
