@@ -1,10 +1,10 @@
 kernsmith_layer(ir
-  error.cpp kernel.cpp module.cpp sources.cpp spelling.cpp type.cpp variable_settings.cpp
+  dsl.cpp error.cpp kernel.cpp module.cpp sources.cpp spelling.cpp type.cpp variable_settings.cpp
   check/builtins.cpp check/checker.cpp check/declarations.cpp check/expressions.cpp check/functions.cpp
   check/kernels.cpp check/open_value.cpp check/places.cpp check/statements.cpp check/terms.cpp
   library/library.cpp
   syntax/builder.cpp syntax/builder_state.cpp syntax/expression_parser.cpp syntax/lexer.cpp syntax/number.cpp
-  syntax/parser.cpp syntax/printer.cpp
+  syntax/edits.cpp syntax/operators.cpp syntax/parser.cpp syntax/printer.cpp
   typed/checked_kernel.cpp typed/evaluate.cpp typed/float_format.cpp typed/function.cpp typed/interface.cpp
   typed/interpret.cpp typed/ops.cpp typed/rewriter.cpp typed/uniformity.cpp typed/writer.cpp)
 target_link_libraries(kernsmith_ir PUBLIC fmt::fmt)

@@ -70,6 +70,8 @@ INTEGERS = [Integer(f"{'ui'[signed]}{bits}", bits, signed) for signed in (True, 
 F32 = Float("f32", 24, 127)
 FLOATS = [Float("f16", 11, 15), Float("bf16", 8, 127), F32, Float("f64", 53, 1023)]
 
+ALL_TYPES: list[Integer | Float | None] = [None, *INTEGERS, *FLOATS]  # None stands for bool.
+
 Operations = dict[str, Callable[[Any, Any], Any]]
 
 COMPARISONS: Operations = {
@@ -172,7 +174,7 @@ def float_operations(t: Float) -> Operations:
 
 
 def convert(value: Any, to: Integer | Float | None) -> Any:
-    """As `T(x)`. None stands for bool."""
+    """As `T(x)`."""
     if to is None:
         return value != 0
     if isinstance(to, Float):
@@ -180,6 +182,10 @@ def convert(value: Any, to: Integer | Float | None) -> Any:
     if not isinstance(value, float):
         return to.wrap(value)
     return 0 if math.isnan(value) else math.trunc(min(max(value, to.lowest), to.highest))
+
+
+def name_of(t: Integer | Float | None) -> str:
+    return t.name if t else "bool"
 
 
 def literal(value: Any) -> str:
@@ -236,14 +242,14 @@ def conversion_edges(source: Integer | Float | None) -> list[Any]:
 
 
 def conversions_test(source: Integer | Float | None) -> Iterable[str]:
-    targets = {"bool": None} | {to.name: to for to in [*INTEGERS, *FLOATS]}
+    targets = {name_of(to): to for to in ALL_TYPES}
     values = conversion_edges(source)
     outputs = ", ".join(f"to_{name}: out {name}[2, N]" for name in targets)
     yield f"//@ run x={literal(values)}"
     yield from (
         f"//@ expect to_{name}={literal([[convert(x, to) for x in values]] * 2)}" for name, to in targets.items()
     )
-    yield f"type T = {source.name if source else 'bool'};"
+    yield f"type T = {name_of(source)};"
     yield f"fn convert(x: T, row: i32, i: i32, {outputs}) {{"
     yield from (f"  to_{name}[row, i] = {name}(x);" for name in targets)
     yield "}"
@@ -259,7 +265,7 @@ def conversions_test(source: Integer | Float | None) -> Iterable[str]:
 def main(folder: Path) -> None:
     tests = {f"operations_{t.name}": operations_test(t, integer_operations(t)) for t in INTEGERS}
     tests |= {f"operations_{t.name}": operations_test(t, float_operations(t)) for t in FLOATS}
-    tests |= {f"conversions_{t.name if t else 'bool'}": conversions_test(t) for t in [None, *INTEGERS, *FLOATS]}
+    tests |= {f"conversions_{name_of(t)}": conversions_test(t) for t in ALL_TYPES}
     folder.mkdir(parents=True, exist_ok=True)
     for name, lines in tests.items():
         (folder / f"{name}.kir").write_text("\n".join(lines) + "\n")

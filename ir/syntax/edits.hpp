@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include <kernsmith/module.hpp>
+
+/// Copies of a module with one change, for the tools that write modules out again.
+namespace kernsmith::syntax {
+
+/// Without the other kernels.
+Module with_only_kernel(const Module& module, std::string_view name);
+
+/// Every kernel has the attribute `unchecked`.
+Module with_unchecked_kernels(const Module& module);
+
+/// The kernels with empty bodies, and the declarations that their signatures need.
+Module with_only_signatures(const Module& module);
+
+}  // namespace kernsmith::syntax
