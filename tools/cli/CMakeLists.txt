@@ -14,7 +14,7 @@ kernsmith_defaults(kernsmith_program)
 target_link_libraries(kernsmith_program PRIVATE kernsmith_cli)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS KERNSMITH_VERSION="${PROJECT_VERSION}")
 set_target_properties(kernsmith_program PROPERTIES
-  OUTPUT_NAME kernsmith RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  OUTPUT_NAME kernsmith EXPORT_NAME program RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_executable(kernsmith::program ALIAS kernsmith_program)
 # TODO: remove once every layer has landed.
 target_link_options(kernsmith_program PRIVATE -Wl,--unresolved-symbols=ignore-all)
-target_include_directories(kernsmith_program PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/codegen/include)

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <chrono>
 #include <iostream>
 
 #include <fmt/core.h>
@@ -7,16 +6,10 @@
 #include "tools/cli/command.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/launch.hpp"
+#include "tools/cli/timing.hpp"
 
 namespace kernsmith::cli {
 namespace {
-
-template <class Work>
-double milliseconds_of(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-}
 
 class Bench : public Command {
  public:
@@ -50,14 +43,14 @@ class Bench : public Command {
 
     const std::string& name = compiled.kernel().name();
     if (json_) {
-      std::cout << json_text({{"kernel", name},
-                              {"device", device.info().id},
-                              {"min_ms", times.front()},
-                              {"median_ms", median},
-                              {"max_ms", times.back()},
-                              {"runs", times.size()},
-                              {"compile_ms", compile_ms},
-                              {"warm_up_ms", first_ms}})
+      std::cout << json_text(Json{{"kernel", name},
+                                  {"device", device.info().id},
+                                  {"min_ms", times.front()},
+                                  {"median_ms", median},
+                                  {"max_ms", times.back()},
+                                  {"runs", times.size()},
+                                  {"compile_ms", compile_ms},
+                                  {"warm_up_ms", first_ms}})
                 << '\n';
     } else {
       std::cout << fmt::format("{} on {}: min {:.4g} ms, median {:.4g} ms over {} runs; compiled in {:.1f} ms\n", name,

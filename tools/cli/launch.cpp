@@ -163,14 +163,24 @@ CompiledKernel CodeOptions::compile(const Device& device, const Module& module, 
   return device.compile(module, choice.name, options);
 }
 
+Buffer upload(const Device& device, const Array& array) {
+  Buffer buffer = device.allocate(array.type, array.shape);
+  buffer.write_bytes(array.bytes);
+  return buffer;
+}
+
+Array download(const Buffer& buffer) {
+  Array array = Array::zeros(buffer.type(), buffer.shape());
+  buffer.read_bytes(array.bytes);
+  return array;
+}
+
 Launch::Launch(CompiledKernel kernel, const Inputs& inputs) : kernel_(std::move(kernel)), grid_(inputs.grid) {
   NamedArguments given;
   for (const auto& [name, value] : inputs.values) {
     if (const auto* scalar = std::get_if<Scalar>(&value)) given.emplace_back(name, *scalar);
     if (const auto* array = std::get_if<Array>(&value)) {
-      const Buffer buffer = reading(name, [&] { return kernel_.device().allocate(array->type, array->shape); });
-      buffer.write_bytes(array->bytes);
-      given.emplace_back(name, buffer);
+      given.emplace_back(name, reading(name, [&] { return upload(kernel_.device(), *array); }));
     }
   }
   for (const auto& [name, value] : inputs.values) {
@@ -190,13 +200,6 @@ std::string Launch::run_quietly() const {
   kernel_.device().set_print_handler([printed](std::string_view text) { *printed += text; });
   run();
   return *printed;
-}
-
-Array Launch::read(std::size_t parameter) const {
-  const Buffer& buffer = arguments_[parameter].buffer();
-  Array array = Array::zeros(buffer.type(), buffer.shape());
-  buffer.read_bytes(array.bytes);
-  return array;
 }
 
 Destinations::Destinations(const Kernel& kernel, const std::vector<std::string>& words)

@@ -59,6 +59,9 @@ struct CodeOptions {
   [[nodiscard]] CompiledKernel compile(const Device& device, const Module& module, const KernelChoice& choice) const;
 };
 
+Buffer upload(const Device& device, const Array& array);
+Array download(const Buffer& buffer);
+
 /// A kernel with all its arguments on its device.
 class Launch {
  public:
@@ -70,7 +73,7 @@ class Launch {
 
   [[nodiscard]] const Kernel& kernel() const { return kernel_.kernel(); }
   [[nodiscard]] const std::vector<Argument>& arguments() const { return arguments_; }
-  [[nodiscard]] Array read(std::size_t parameter) const;
+  [[nodiscard]] Array read(std::size_t parameter) const { return download(arguments_[parameter].buffer()); }
 
  private:
   CompiledKernel kernel_;

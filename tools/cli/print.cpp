@@ -1,5 +1,6 @@
 #include <iostream>
 
+#include "ir/syntax/edits.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/source.hpp"
 
@@ -17,8 +18,10 @@ class Print : public Command {
   [[nodiscard]] bool uses_runtime() const override { return false; }
 
   int run() override {
-    const Module module = source_.load();
+    Module module = source_.load();
     static_cast<void>(source_.choice.named_or_all(module));
+    if (!source_.choice.name.empty()) module = syntax::with_only_kernel(module, source_.choice.name);
+    if (source_.choice.unchecked) module = syntax::with_unchecked_kernels(module);
     std::cout << module.to_string();
     return 0;
   }

@@ -123,7 +123,7 @@ class Test : public Command {
   }
 
   int run() override {
-    devices_ = open_devices(device_names_);
+    if (!device_names_.empty()) devices_ = open_devices(device_names_);
     for (const fs::path path : paths_) {
       std::error_code ignored;
       const bool is_folder = fs::is_directory(path, ignored);
@@ -166,6 +166,7 @@ class Test : public Command {
   void test_case(SourceTester& tester, const TestCase& test, std::string label) {
     for (const std::string& define : test.choice.defines) label += " -D " + define;
     if (!test.launches) return record(label, tester.judge(test, nullptr));
+    if (devices_.empty()) devices_ = open_devices({});
     bool ran = false;
     for (const Device& device : devices_) {
       const DeviceInfo& info = device.info();

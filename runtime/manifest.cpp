@@ -1,0 +1,193 @@
+#include <kernsmith/manifest.hpp>
+
+#include <algorithm>
+#include <cstddef>
+
+#include <fmt/core.h>
+
+#include "ir/spelling.hpp"
+#include "ir/syntax/edits.hpp"
+#include "ir/syntax/tree.hpp"
+#include "runtime/files.hpp"
+#include "runtime/interface_json.hpp"
+#include "runtime/json.hpp"
+#include "runtime/manifest_writer.hpp"
+#include "runtime/memory/view.hpp"
+#include "runtime/native.hpp"
+#include "runtime/programs/digest.hpp"
+
+namespace kernsmith {
+namespace {
+
+using runtime::Json;
+
+constexpr std::string_view format_name = "kernsmith-manifest";
+constexpr int format_version = 1;
+constexpr std::size_t largest_file = std::size_t{1} << 30;
+
+std::string checksum(std::string_view code) { return runtime::Digest::of({code}).hex(); }
+
+Json build_options(const std::string& target) {
+  if (target == "opencl") return Json::array({"-cl-std=CL1.2", "-cl-fp32-correctly-rounded-divide-sqrt"});
+  return target == "cuda" ? Json::array({"--fmad=false"}) : Json::array();
+}
+
+Json fault_record_layout() {
+  const auto field = [](std::size_t offset, const char* type) { return Json{{"offset", offset}, {"type", type}}; };
+  return {{"bytes", sizeof(ir::FaultRecord)},
+          {"site", field(offsetof(ir::FaultRecord, site), "u32")},
+          {"index", field(offsetof(ir::FaultRecord, index), "i64")},
+          {"size", field(offsetof(ir::FaultRecord, size), "i64")}};
+}
+
+/// Null if the caller must give the grid.
+Json grid_of(const syntax::Tree& tree, const std::string& kernel) {
+  for (const syntax::Item& item : tree.items) {
+    if (item.kind != syntax::Item::Kind::Kernel || tree.names[item.name] != kernel) continue;
+    for (const syntax::AttributeUse& use : item.attributes) {
+      if (use.attribute != Attribute::Grid && use.attribute != Attribute::Threads) continue;
+      std::vector<std::string> counts(3, "1");
+      std::ranges::transform(use.arguments, counts.begin(),
+                             [&](auto id) { return syntax::print_expression(tree, id); });
+      return {{"unit", use.attribute == Attribute::Grid ? "blocks" : "threads"}, {"counts", counts}};
+    }
+  }
+  return nullptr;
+}
+
+Json kernel_to_json(const Module& signatures, const ir::Interface& interface) {
+  const Kernel kernel = signatures.kernel(interface.kernel);
+  Json json = runtime::interface_to_json(interface);
+  json["block"] = kernel.block();
+  json["grid"] = grid_of(signatures.tree(), kernel.name());
+  json["parameters"] = Json::array();
+  for (const Parameter& parameter : kernel.parameters()) {
+    Json entry = {{"name", parameter.name}, {"type", to_string(parameter.type)}};
+    if (parameter.access) entry.update({{"access", to_string(*parameter.access)}, {"dims", parameter.dims}});
+    json["parameters"].push_back(std::move(entry));
+  }
+  return json;
+}
+
+/// Runs `read`, and turns what it finds wrong with the JSON into a FileError.
+template <class Read>
+auto reading(const std::string& name, const Read& read) {
+  try {
+    return read();
+  } catch (const Json::exception& error) {
+    throw FileError(fmt::format("{}: is not a sound manifest: {}", name, error.what()));
+  } catch (const ArgumentError& error) {
+    throw FileError(fmt::format("{}: {}", name, error.what()));
+  } catch (const CompileError& error) {
+    throw FileError(fmt::format("{}: its signatures are damaged: {}", name, error.diagnostics().front().message));
+  }
+}
+
+Json parse_manifest(std::string_view text) {
+  Json json = Json::parse(text);
+  if (!json.is_object() || json.value("format", "") != format_name) throw ArgumentError("is not a kernsmith manifest");
+  if (const int version = json.at("version"); version != format_version) {
+    throw ArgumentError(fmt::format("has version {}, but this library reads version {}", version, format_version));
+  }
+  return json;
+}
+
+/// The generated code trusts its arguments, so the list must be one that the signature can fill.
+void check_slots(const Kernel& kernel, const ir::Interface& interface) {
+  using Kind = ir::Slot::Kind;
+  const std::vector<Parameter>& parameters = kernel.parameters();
+  const auto fits = [&](const ir::Slot& slot) {
+    if (slot.kind == Kind::Size) return slot.index < kernel.sizes().size();
+    if (slot.kind > Kind::Stride) return slot.axis < 3;
+    if (slot.index >= parameters.size()) return false;
+    const Parameter& parameter = parameters[slot.index];
+    return slot.kind == Kind::Scalar ? !parameter.access : slot.axis < parameter.dims.size();
+  };
+  if (interface.slots.size() < parameters.size() + kernel.sizes().size() ||
+      !std::ranges::all_of(interface.slots, fits)) {
+    throw ArgumentError(fmt::format("the slots of kernel {} do not fit its signature", ir::quote(kernel.name())));
+  }
+}
+
+}  // namespace
+
+std::string runtime::write_manifest(const ManifestInput& input) {
+  const Module signatures = syntax::with_only_signatures(input.module);
+  Json kernels = Json::array();
+  for (const ir::Interface& interface : input.kernels) kernels.push_back(kernel_to_json(signatures, interface));
+  const Json json = {{"format", format_name},
+                     {"version", format_version},
+                     {"target", input.target},
+                     {"arch", input.arch},
+                     {"code", input.code_file},
+                     {"checksum", checksum(input.code)},
+                     {"build_options", build_options(input.target)},
+                     {"signatures", signatures.to_string()},
+                     {"fault_record", fault_record_layout()},
+                     {"kernels", kernels}};
+  return json_text(json, 2) + '\n';
+}
+
+struct Manifest::Contents {
+  Contents(const Json& json, std::string code)
+      : target(json.at("target")),
+        backend(target == "obj"      ? "cpu"
+                : target == "opencl" ? "opencl"
+                                     : "cuda"),
+        arch(json.at("arch")),
+        code(std::move(code)),
+        signatures(Module::parse(json.at("signatures").get<std::string>(), "the manifest")) {
+    if (target != "obj" && target != "opencl" && target != "ptx" && target != "cubin") {
+      throw ArgumentError("the runtime loads the targets obj, opencl, ptx and cubin, not " + ir::quote(target));
+    }
+    if (json.at("checksum") != checksum(this->code)) {
+      throw ArgumentError("its code has changed or is cut off; compile the two together again");
+    }
+    for (const Json& entry : json.at("kernels")) interfaces.push_back(runtime::interface_from_json(entry));
+    for (const Kernel& kernel : signatures.kernels()) check_slots(kernel, interface_of(kernel));
+  }
+
+  [[nodiscard]] const ir::Interface& interface_of(const Kernel& kernel) const {
+    const auto found = std::ranges::find(interfaces, kernel.name(), &ir::Interface::kernel);
+    if (found == interfaces.end()) throw ArgumentError("it has no code for kernel " + ir::quote(kernel.name()));
+    return *found;
+  }
+
+  std::string target;
+  std::string backend;
+  std::string arch;
+  std::string code;
+  Module signatures;
+  std::vector<ir::Interface> interfaces;
+};
+
+Manifest Manifest::load(const std::filesystem::path& path) {
+  return Manifest(reading(path.string(), [&] {
+    const Json json = parse_manifest(runtime::read_file(path, largest_file));
+    const std::filesystem::path code = path.parent_path() / json.at("code").get<std::string>();
+    return std::make_shared<const Contents>(json, runtime::read_file(code, largest_file));
+  }));
+}
+
+Manifest::Manifest(std::string_view json, std::string_view code)
+    : contents_(reading("the manifest",
+                        [&] { return std::make_shared<const Contents>(parse_manifest(json), std::string(code)); })) {}
+
+const Manifest::Contents& Manifest::contents() const { return runtime::require(contents_, "Manifest"); }
+
+const std::string& Manifest::backend() const { return contents().backend; }
+
+std::vector<std::string> Manifest::kernel_names() const { return contents().signatures.kernel_names(); }
+
+CompiledKernel Manifest::kernel(const Device& device, std::string_view name, CompileOptions options) const {
+  if (device.info().backend != backend()) {
+    throw ArgumentError(
+        fmt::format("code of the target {} runs on {}, not on {}", contents().target, backend(), device.info().id));
+  }
+  const Kernel signature = contents().signatures.kernel(name);
+  options.arch = contents().arch;
+  return runtime::load_precompiled(device, signature,
+                                   {{contents().interface_of(signature), contents().target, contents().code}}, options);
+}
+
+}  // namespace kernsmith
