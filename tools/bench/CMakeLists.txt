@@ -1,0 +1,13 @@
+find_package(OpenCL REQUIRED)
+
+kernsmith_layer(benchmarks
+  figures.cpp further_workloads.cpp own_contestant.cpp peer.cpp report.cpp suite_workloads.cpp workload.cpp)
+target_link_libraries(kernsmith_benchmarks PUBLIC kernsmith_cli PRIVATE OpenCL::OpenCL)
+set_source_files_properties(workload.cpp PROPERTIES
+  COMPILE_DEFINITIONS KERNSMITH_BENCH_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+
+add_executable(kernsmith_bench main.cpp)
+kernsmith_defaults(kernsmith_bench)
+target_link_libraries(kernsmith_bench PRIVATE kernsmith_benchmarks)
+set_target_properties(kernsmith_bench PROPERTIES
+  OUTPUT_NAME kernsmith-bench RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <kernsmith/device.hpp>
+
+#include "tools/bench/workload.hpp"
+#include "tools/cli/timing.hpp"
+
+namespace kernsmith::bench {
+
+/// A problem on a device, ready to run.
+struct Entry {
+  std::function<void()> run;  ///< Launches and waits.
+  std::function<Array(const std::string& buffer)> read;
+};
+
+/// One way to run the kernels.
+class Contestant {
+ public:
+  explicit Contestant(std::string name) : name(std::move(name)) {}
+  virtual ~Contestant() = default;
+
+  [[nodiscard]] virtual bool runs_twins() const = 0;
+  [[nodiscard]] virtual std::string description() const = 0;
+  virtual Entry enter(const Problem& problem, const std::string& twins, const std::vector<std::string>& twin_sizes) = 0;
+
+  const std::string name;
+};
+
+using Contestants = std::vector<std::unique_ptr<Contestant>>;
+
+/// Our compiler on one of our devices.
+std::unique_ptr<Contestant> make_own_contestant(std::string name, Device device, CompileOptions options);
+
+/// An OpenCL runtime for the CPU, which runs the twins through the raw API.
+class Peer : public Contestant {
+ public:
+  using Contestant::Contestant;
+
+  [[nodiscard]] virtual std::string device_name() const = 0;
+  /// Builds the text afresh, and makes its kernels.
+  virtual void build(const std::string& source) = 0;
+};
+
+/// "pocl" or "intel". Null if that runtime is not installed.
+std::unique_ptr<Peer> find_peer(const std::string& name);
+
+using cli::milliseconds_of;
+
+/// The best time of at least `fewest` runs, and of as many more as fit in the budget.
+template <class Work>
+double best_milliseconds(int fewest, double budget, const Work& work) {
+  double best = std::numeric_limits<double>::infinity();
+  for (int runs = 0; runs < fewest || budget > 0; ++runs) {
+    const double time = milliseconds_of(work);
+    best = std::min(best, time);
+    budget -= time;
+  }
+  return best;
+}
+
+}  // namespace kernsmith::bench
