@@ -1,6 +1,5 @@
 # The whole library: the list of back ends, and through it every layer.
 add_library(kernsmith STATIC list.cpp)
-add_library(kernsmith::kernsmith ALIAS kernsmith)
 kernsmith_defaults(kernsmith)
 target_link_libraries(kernsmith PUBLIC kernsmith_runtime kernsmith_codegen)
 

@@ -72,7 +72,11 @@ def main() -> None:
     # PoCL renames each builtin function with a macro, which is harmless to a local.
     renamed = {name for text in pocl for name in re.findall(r"^#\s*define (\w+)\s+_cl_\w+$", text, re.MULTILINE)}
     declared = at_file_scope(output(*clang)) | renamed
-    called = {name for name in declared if re.fullmatch(r"(atom|atomic|native)_\w+|(u?(char|short|int|long)|half|float|double)\d+", name)}
+    called = {
+        name
+        for name in declared
+        if re.fullmatch(r"(atom|atomic|native)_\w+|(u?(char|short|int|long)|half|float|double)\d+", name)
+    }
     defined = macros(output(*clang, "-dM")) | macros("\n".join(pocl)) - renamed
     write("opencl_names.txt", defined | called | set((C_WORDS + " " + OPENCL_WORDS).split()), declared)
 

@@ -1,0 +1,31 @@
+# The prefix refers to its own files by relative paths alone, so it can be moved.
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kernsmith)
+write_basic_package_version_file(kernsmithConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/kernsmithConfig.cmake cmake/AddKernels.cmake cmake/WriteKernelSource.cmake
+  ${PROJECT_BINARY_DIR}/kernsmithConfigVersion.cmake DESTINATION ${package_folder})
+install(FILES README.md docs/notices.md TYPE DOC)
+
+file(RELATIVE_PATH includedir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+set(libraries kernsmith-source)
+if(TARGET kernsmith_program)
+  list(APPEND libraries kernsmith)
+  install(TARGETS kernsmith_program EXPORT kernsmith)
+endif()
+install(EXPORT kernsmith NAMESPACE kernsmith:: FILE kernsmithTargets.cmake DESTINATION ${package_folder})
+foreach(library IN LISTS libraries)
+  configure_file(cmake/kernsmith.pc.in ${library}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The kernsmith developers")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "pocl-opencl-icd | opencl-icd, opencl-clhpp-headers")
+  include(CPack)
+endif()

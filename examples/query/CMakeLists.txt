@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(query LANGUAGES CXX)
+
+if(NOT TARGET kernsmith::kernsmith)
+  find_package(kernsmith 0.1 REQUIRED)
+endif()
+
+add_library(query_engine STATIC execute.cpp lineitem.cpp parse.cpp)
+target_link_libraries(query_engine PUBLIC kernsmith::kernsmith)
+
+add_executable(query main.cpp)
+target_link_libraries(query PRIVATE query_engine)
+
+add_executable(query_test query_test.cpp)
+target_link_libraries(query_test PRIVATE query_engine)
+
+enable_testing()
+foreach(device cpu ref opencl)
+  add_test(NAME query.${device} COMMAND query_test ${device} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(query.${device} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()

@@ -1,0 +1,28 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(kernsmith_python NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN kernsmith
+  src/arrays.cpp src/bindings.cpp src/callable.cpp)
+kernsmith_defaults(kernsmith_python)
+target_link_libraries(kernsmith_python PRIVATE kernsmith::kernsmith $<TARGET_NAME_IF_EXISTS:kernsmith_cuda_headers>)
+target_include_directories(kernsmith_python PRIVATE $<TARGET_PROPERTY:kernsmith_ir,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(kernsmith_python PRIVATE
+  KERNSMITH_VERSION="${PROJECT_VERSION}" $<$<BOOL:${KERNSMITH_CUDA_ROOT}>:KERNSMITH_WITH_CUDA>)
+set_source_files_properties(src/bindings.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+
+# With build/python on PYTHONPATH, the package works where it is built.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/kernsmith)
+set_target_properties(kernsmith_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kernsmith kernsmith/*.py)
+foreach(file IN LISTS files)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kernsmith/${file} ${package}/${file} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS kernsmith_python kernsmith_public_kernsmith LIBRARY DESTINATION kernsmith COMPONENT python)
+  install(TARGETS kernsmith_program RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+endif()

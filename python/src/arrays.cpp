@@ -1,0 +1,168 @@
+#include "arrays.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#ifdef KERNSMITH_WITH_CUDA
+#include <kernsmith/cuda.hpp>
+#endif
+
+namespace kernsmith::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+constexpr Code code_of(Type type) {
+  if (type == Type::Bool) return Code::Bool;
+  if (type == Type::BF16) return Code::Bfloat;
+  if (is_float(type)) return Code::Float;
+  return is_signed_integer(type) ? Code::Int : Code::UInt;
+}
+
+Type type_with(Code code, std::size_t bytes) {
+  for (int i = 0; i <= static_cast<int>(Type::F64); ++i) {
+    const auto type = static_cast<Type>(i);
+    if (code_of(type) == code && size_of(type) == bytes) return type;
+  }
+  throw ArgumentError("its elements are not bool, integers or floats of up to 64 bits");
+}
+
+/// From a format of Python's `struct` module.
+Code code_of_format(const char* format) {
+  if (*format == '>' || *format == '!') throw ArgumentError("it is big-endian; convert it with astype");
+  if (*format == '<' || *format == '=' || *format == '@') ++format;
+  switch (format[0] != '\0' && format[1] == '\0' ? format[0] : 0) {
+    case '?': return Code::Bool;
+    case 'e':
+    case 'f':
+    case 'd': return Code::Float;
+    case 'b':
+    case 'h':
+    case 'i':
+    case 'l':
+    case 'q': return Code::Int;
+    case 'B':
+    case 'H':
+    case 'I':
+    case 'L':
+    case 'Q': return Code::UInt;
+    default: return Code::Complex;
+  }
+}
+
+std::size_t checked_rank(std::size_t rank) {
+  if (rank >= 1 && rank <= Layout::most_axes) return rank;
+  throw ArgumentError("it has " + std::to_string(rank) + " axes, and a buffer has 1 to 8");
+}
+
+}  // namespace
+
+Buffer Layout::wrap(const Device& device) const {
+  Shape sizes(shape.begin(), shape.begin() + rank);
+  Shape steps(strides.begin(), strides.begin() + rank);
+  if (cuda_device < 0) {
+    return read_only ? device.wrap(static_cast<const void*>(data), type, std::move(sizes), std::move(steps))
+                     : device.wrap(data, type, std::move(sizes), std::move(steps));
+  }
+  const std::string home = "cuda:" + std::to_string(cuda_device);
+#ifdef KERNSMITH_WITH_CUDA
+  if (device.info().id == home) {
+    return wrap_cuda_memory(device, reinterpret_cast<CUdeviceptr>(data), type, sizes, steps, {}, read_only);
+  }
+#endif
+  throw ArgumentError("it is in the memory of " + home + ", not of " + device.info().id);
+}
+
+BorrowedArray::BorrowedArray(nb::handle object) {
+  if (PyObject_CheckBuffer(object.ptr()) != 0) {
+    view_.held = PyObject_GetBuffer(object.ptr(), &view_.buffer, PyBUF_RECORDS_RO) == 0;
+    if (!view_.held) PyErr_Clear();
+  }
+  view_.held ? from_buffer_protocol() : from_dlpack(object);
+}
+
+void BorrowedArray::from_buffer_protocol() {
+  const Py_buffer& buffer = view_.buffer;
+  layout_.data = buffer.buf;
+  layout_.type = type_with(code_of_format(buffer.format != nullptr ? buffer.format : "B"), buffer.itemsize);
+  layout_.read_only = buffer.readonly != 0;
+  layout_.rank = checked_rank(buffer.ndim);
+  std::int64_t row_major = buffer.itemsize;
+  for (std::size_t axis = layout_.rank; axis-- > 0;) {
+    const std::int64_t bytes = buffer.strides != nullptr ? buffer.strides[axis] : row_major;
+    if ((bytes & (buffer.itemsize - 1)) != 0) throw ArgumentError("its strides are not whole elements");
+    layout_.shape[axis] = buffer.shape[axis];
+    layout_.strides[axis] = bytes >> std::countr_zero(size_of(layout_.type));
+    row_major *= buffer.shape[axis];
+  }
+}
+
+void BorrowedArray::from_dlpack(nb::handle object) {
+  nb::ndarray<> writable;
+  layout_.read_only = !nb::try_cast(object, writable, false);
+  if (!layout_.read_only) {
+    tensor_ = nb::ndarray<nb::ro>(writable);
+  } else if (!nb::try_cast(object, tensor_, false)) {
+    throw ArgumentError(std::string("it is a ") + Py_TYPE(object.ptr())->tp_name +
+                        ", not an array of numbers from NumPy or with DLPack");
+  }
+  if (tensor_.device_type() == nb::device::cuda::value) {
+    layout_.cuda_device = tensor_.device_id();
+  } else if (tensor_.device_type() != nb::device::cpu::value && tensor_.device_type() != nb::device::cuda_host::value) {
+    throw ArgumentError("it is in the memory of neither the host nor a CUDA device");
+  }
+  layout_.data = const_cast<void*>(tensor_.data());
+  layout_.type =
+      type_with(static_cast<Code>(tensor_.dtype().code), tensor_.dtype().lanes == 1 ? tensor_.itemsize() : 0);
+  layout_.rank = checked_rank(tensor_.ndim());
+  std::copy_n(tensor_.shape_ptr(), layout_.rank, layout_.shape.begin());
+  std::copy_n(tensor_.stride_ptr(), layout_.rank, layout_.strides.begin());
+}
+
+const Device& host_device() {
+  // Never destroyed, since arrays that use it may outlive this library's statics.
+  static const Device* const device = new Device(Device::open("cpu"));
+  return *device;
+}
+
+void copy(const Buffer& from, const Buffer& to) {
+  const auto bytes_of = [](const Buffer& buffer) {
+    return std::span(static_cast<std::byte*>(buffer.host_data()), buffer.byte_count());
+  };
+  if (from.is_on_host() && from.is_contiguous()) return to.write_bytes(bytes_of(from));
+  if (to.is_on_host() && to.is_contiguous()) return from.read_bytes(bytes_of(to));
+  std::vector<std::byte> staging(from.byte_count());
+  from.read_bytes(staging);
+  to.write_bytes(staging);
+}
+
+Buffer copy_to(const Device& device, const Buffer& from) {
+  Buffer to = device.allocate(from.type(), from.shape());
+  copy(from, to);
+  return to;
+}
+
+nb::object to_numpy(const Buffer& buffer) {
+  if (!buffer.is_on_host()) return to_numpy(copy_to(host_device(), buffer));
+  if (buffer.type() == Type::BF16) {
+    const Buffer wide = host_device().allocate(Type::F32, buffer.shape());
+    const auto* halves = static_cast<const std::uint16_t*>(buffer.host_data());
+    std::transform(halves, halves + buffer.element_count(), static_cast<std::uint32_t*>(wide.host_data()),
+                   [](std::uint32_t half) { return half << 16; });
+    return to_numpy(wide);
+  }
+  const nb::capsule owner(new Buffer(buffer), [](void* held) noexcept { delete static_cast<Buffer*>(held); });
+  const std::vector<std::size_t> shape(buffer.shape().begin(), buffer.shape().end());
+  const nb::dlpack::dtype dtype{static_cast<std::uint8_t>(code_of(buffer.type())),
+                                static_cast<std::uint8_t>(8 * size_of(buffer.type())), 1};
+  return nb::ndarray<nb::numpy>(buffer.host_data(), shape.size(), shape.data(), owner, nullptr, dtype).cast();
+}
+
+void wait_for_default_cuda_stream([[maybe_unused]] const Device& device) {
+#ifdef KERNSMITH_WITH_CUDA
+  wrap_cuda_stream(device, CU_STREAM_LEGACY).record().wait();
+#endif
+}
+
+}  // namespace kernsmith::python

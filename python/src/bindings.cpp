@@ -1,0 +1,220 @@
+#include <nanobind/operators.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <kernsmith/builder.hpp>
+#include <kernsmith/generate.hpp>
+#include <kernsmith/nvidia.hpp>
+
+#include "callable.hpp"
+#include "ir/syntax/operators.hpp"
+
+namespace kernsmith::python {
+namespace {
+
+using namespace nb::literals;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// A message may quote bytes that are not UTF-8.
+nb::object text_of(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+template <class Kind>
+bool is(const Error& error) {
+  return dynamic_cast<const Kind*>(&error) != nullptr;
+}
+
+const char* class_of(const Error& error) {
+  if (is<CompileError>(error)) return "CompileError";
+  if (is<KernelFault>(error)) return "KernelFault";
+  if (is<ArgumentError>(error)) return "ArgumentError";
+  if (is<FileError>(error)) return "FileError";
+  if (is<OutOfMemory>(error)) return "OutOfMemory";
+  return is<DeviceError>(error) ? "DeviceError" : "Error";
+}
+
+void raise(const Error& error) {
+  const nb::module_ errors = nb::module_::import_("kernsmith.errors");
+  const nb::object exception = errors.attr(class_of(error))(text_of(error.what()));
+  if (const auto* placed = dynamic_cast<const SourceError*>(&error)) {
+    nb::list diagnostics;
+    for (const Diagnostic& one : placed->diagnostics()) {
+      const char* severity = one.severity == Diagnostic::Severity::Error ? "error" : "note";
+      diagnostics.append(errors.attr("Diagnostic")(severity, text_of(one.message), text_of(one.location.file),
+                                                   one.location.line, one.location.column));
+    }
+    exception.attr("diagnostics") = diagnostics;
+  }
+  PyErr_SetObject(exception.type().ptr(), exception.ptr());
+}
+
+/// The type's own slot, which spares each call the lookup and the dispatch of a `__call__` method.
+PyObject* call_kernel(PyObject* self, PyObject* arguments, PyObject* named) noexcept {
+  try {
+    try {
+      if (!nb::inst_ready(self)) throw ArgumentError("a Kernel comes from Module.kernel");
+      const std::span positional(&PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_SIZE(arguments));
+      return nb::inst_ptr<Callable>(self)->call(positional, named).release().ptr();
+    } catch (const Error& error) {
+      raise(error);
+    }
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+nb::object restorer(const char* name) { return nb::module_::import_("kernsmith._pickling").attr(name); }
+
+Module specialise(const Module& module, const nb::kwargs& values) {
+  Defines defines;
+  for (const auto [name, value] : values) {
+    const nb::object text = nb::str(value);
+    defines.emplace_back(nb::cast<std::string>(name),
+                         nb::cast<std::string>(PyBool_Check(value.ptr()) ? text.attr("lower")() : text));
+  }
+  return module.specialise(defines);
+}
+
+std::string source_of(const Module& module, const std::string& target) {
+  if (target == "cuda") return generate_cuda(module.kernels());
+  if (target == "opencl") return generate_opencl(module.kernels());
+  if (target == "ptx") return generate_ptx(module.kernels());
+  throw ArgumentError("there is no target '" + target + "'; there are cuda, opencl and ptx");
+}
+
+void bind_module(nb::module_& core) {
+  nb::class_<Module>(core, "Module")
+      .def_prop_ro("kernel_names", &Module::kernel_names)
+      .def("specialise", specialise)
+      .def(
+          "kernel",
+          [](const Module& module, const std::string& name, const std::string& device, bool unchecked) {
+            return new Callable(module, name, device, unchecked);
+          },
+          "name"_a = "", nb::kw_only(), "device"_a = "cpu", "unchecked"_a = false, WithoutGil())
+      .def("source", source_of, "target"_a, WithoutGil())
+      .def(nb::self == nb::self)  // NOLINT(misc-redundant-expression): nanobind's way to bind an operator
+      .def("__str__", &Module::to_string)
+      .def("__reduce__", [](const Module& module) {
+        return nb::make_tuple(restorer("restore_module"), nb::make_tuple(module.to_string()));
+      });
+  core.def("parse", &Module::parse, "source"_a, "name"_a = "<text>", WithoutGil());
+  core.def("load", &Module::load, "path"_a, WithoutGil());
+}
+
+void bind_runtime(nb::module_& core) {
+  static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(call_kernel)}, {0, nullptr}};
+  const auto name_of = [](const Callable& kernel) { return kernel.compiled.kernel().name(); };
+  const auto device_of = [](const Callable& kernel) { return kernel.device.info().id; };
+  nb::class_<Callable>(core, "Kernel", nb::type_slots(slots))
+      .def_prop_ro("name", name_of)
+      .def_prop_ro("device", device_of)
+      .def("__repr__",
+           [=](const Callable& kernel) { return "<kernel " + name_of(kernel) + " on " + device_of(kernel) + ">"; })
+      .def("__reduce__", [=](const Callable& kernel) {
+        return nb::make_tuple(restorer("restore_kernel"), nb::make_tuple(Module(kernel.module), name_of(kernel),
+                                                                         device_of(kernel), kernel.unchecked));
+      });
+
+  nb::class_<Buffer>(core, "Buffer")
+      .def_prop_ro("shape", [](const Buffer& buffer) { return nb::tuple(nb::cast(buffer.shape())); })
+      .def_prop_ro("type", [](const Buffer& buffer) { return to_string(buffer.type()); })
+      .def_prop_ro("device", [](const Buffer& buffer) { return buffer.device().info().id; })
+      .def("numpy", to_numpy);
+  core.def(
+      "to_device",
+      [](nb::handle array, const std::string& device) {
+        const BorrowedArray borrowed(array);
+        const nb::gil_scoped_release release;
+        return copy_to(Device::open(device), borrowed.layout().wrap(host_device()));
+      },
+      "array"_a, "device"_a);
+  core.def("devices", [] {
+    nb::dict names;
+    for (const DeviceInfo& info : list_devices()) names[info.id.c_str()] = text_of(info.name);
+    return names;
+  });
+}
+
+Access access_named(std::string_view name) {
+  for (const Access access : {Access::In, Access::Out, Access::InOut}) {
+    if (to_string(access) == name) return access;
+  }
+  throw ArgumentError("a buffer's access is 'in', 'out' or 'inout'");
+}
+
+void bind_builder(nb::module_& core) {
+  using Name = std::string_view;
+  using Exprs = const std::vector<Expr>&;
+  nb::class_<Expr>(core, "Node").def(nb::init<>());
+  nb::class_<Builder>(core, "RawBuilder")
+      .def(nb::init<>())
+      .def("at", [](Builder& b, const std::string& file, std::uint32_t line,
+                    std::uint32_t column) { b.at({file, line, column}); })
+      .def("boolean", [](Builder& b, bool value) { return b.literal(value); })
+      .def("unary", [](Builder& b, Name op, Expr operand) { return b.unary(syntax::unary_operator(op), operand); })
+      .def("binary", [](Builder& b, Expr left, Name op,
+                        Expr right) { return b.binary(syntax::binary_operator(op), left, right); })
+      .def("buffer", [](Builder& b, Name name, Name access, Expr element,
+                        Exprs dims) { return b.buffer(name, access_named(access), element, dims); })
+      .def("attribute",
+           [](Builder& b, Name name, Exprs arguments) { b.attribute(syntax::attribute_named(name), arguments); })
+      .def("assign",
+           [](Builder& b, Expr place, Name op, Expr value) { b.assign(place, value, syntax::assigning_operator(op)); })
+      .def("finish", &Builder::finish)
+      .def("add_source", &Builder::add_source)
+      .def("integer", &Builder::integer)
+      .def("real", &Builder::real)
+      .def("text", &Builder::text)
+      .def("name", &Builder::name)
+      .def("member", &Builder::member)
+      .def("index", &Builder::index)
+      .def("call", &Builder::call)
+      .def("conditional", &Builder::conditional)
+      .def("constant", &Builder::constant)
+      .def("alias", &Builder::alias)
+      .def("begin_kernel", &Builder::begin_kernel)
+      .def("begin_function", &Builder::begin_function)
+      .def("parameter", &Builder::parameter)
+      .def("wide_size", &Builder::wide_size)
+      .def("result", &Builder::result)
+      .def("let", &Builder::let)
+      .def("var", &Builder::var)
+      .def("private_array", &Builder::private_array)
+      .def("shared_array", &Builder::shared_array)
+      .def("evaluate", &Builder::evaluate)
+      .def("begin_if", &Builder::begin_if)
+      .def("begin_else", &Builder::begin_else)
+      .def("begin_while", &Builder::begin_while)
+      .def("begin_for", &Builder::begin_for)
+      .def("break_loop", &Builder::break_loop)
+      .def("continue_loop", &Builder::continue_loop)
+      .def("return_from", &Builder::return_from)
+      .def("end", &Builder::end);
+}
+
+}  // namespace
+}  // namespace kernsmith::python
+
+NB_MODULE(_core, core) {
+  using namespace kernsmith::python;
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const kernsmith::Error& error) {
+      raise(error);
+    }
+  });
+  core.attr("__version__") = KERNSMITH_VERSION;
+  bind_module(core);
+  bind_runtime(core);
+  bind_builder(core);
+}

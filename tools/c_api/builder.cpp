@@ -1,0 +1,214 @@
+#include <bit>
+
+#include <kernsmith/builder.hpp>
+
+#include "boundary.hpp"
+#include "ir/syntax/operators.hpp"
+
+using namespace kernsmith;
+using namespace kernsmith::c_api;
+
+// NOLINTNEXTLINE(readability-identifier-naming): a name of the C API
+struct kernsmith_builder {
+  Builder builder;
+  std::exception_ptr first_failure;
+};
+
+namespace {
+
+using Handle = kernsmith_builder*;
+
+// How a C argument becomes the one that the Builder takes.
+
+struct Exprs {
+  const kernsmith_expr* first;
+  std::size_t count;
+};
+
+Expr from_c(kernsmith_expr expr) { return std::bit_cast<Expr>(expr); }
+std::string_view from_c(const char* name) { return text(name); }
+
+std::vector<Expr> from_c(Exprs exprs) {
+  std::vector<Expr> result;
+  for (const kernsmith_expr expr : array(exprs.first, exprs.count)) result.push_back(from_c(expr));
+  return result;
+}
+
+/// Takes one step, unless an earlier one failed.
+template <class Step>
+kernsmith_expr build(Handle b, const Step& step) noexcept {
+  if (b == nullptr || b->first_failure) return {};
+  try {
+    if constexpr (std::is_void_v<decltype(step(b->builder))>) {
+      step(b->builder);
+    } else {
+      return std::bit_cast<kernsmith_expr>(step(b->builder));
+    }
+  } catch (...) {
+    b->first_failure = std::current_exception();
+  }
+  return {};
+}
+
+/// A step that is one call of the Builder.
+template <class Method, class... Arguments>
+kernsmith_expr forward(Handle b, Method method, Arguments... arguments) noexcept {
+  return build(b, [&](Builder& builder) { return (builder.*method)(from_c(arguments)...); });
+}
+
+}  // namespace
+
+kernsmith_status kernsmith_builder_create(kernsmith_builder** builder) {
+  return create(builder, [] { return Builder(); });
+}
+
+kernsmith_status kernsmith_builder_finish(Handle builder, kernsmith_module** module) {
+  return create(module, [&] {
+    if (given(builder).first_failure) std::rethrow_exception(builder->first_failure);
+    return builder->builder.finish();
+  });
+}
+
+void kernsmith_builder_free(Handle builder) { delete builder; }
+
+void kernsmith_at(Handle b, const char* file, uint32_t line, uint32_t column) {
+  build(b, [&](Builder& builder) { builder.at({std::string(text(file)), line, column}); });
+}
+
+void kernsmith_add_source(Handle b, const char* file, const char* text) {
+  forward(b, &Builder::add_source, file, text);
+}
+
+kernsmith_expr kernsmith_integer(Handle b, int64_t open_value) {
+  return build(b, [&](Builder& builder) { return builder.integer(open_value); });
+}
+
+kernsmith_expr kernsmith_real(Handle b, double open_value) {
+  return build(b, [&](Builder& builder) { return builder.real(open_value); });
+}
+
+kernsmith_expr kernsmith_literal(Handle b, kernsmith_type type, uint64_t bits) {
+  return build(b, [&](Builder& builder) { return builder.literal(Scalar::from_bits(type_from(type), bits)); });
+}
+
+kernsmith_expr kernsmith_text(Handle b, const char* format) { return forward(b, &Builder::text, format); }
+
+kernsmith_expr kernsmith_list(Handle b, const kernsmith_expr* elements, size_t count) {
+  return forward(b, &Builder::list, Exprs{elements, count});
+}
+
+kernsmith_expr kernsmith_name(Handle b, const char* name) { return forward(b, &Builder::name, name); }
+
+kernsmith_expr kernsmith_member(Handle b, const char* name, const char* member) {
+  return forward(b, &Builder::member, name, member);
+}
+
+kernsmith_expr kernsmith_index(Handle b, kernsmith_expr array, const kernsmith_expr* indices, size_t count) {
+  return forward(b, &Builder::index, array, Exprs{indices, count});
+}
+
+kernsmith_expr kernsmith_call(Handle b, const char* function, const kernsmith_expr* arguments, size_t count) {
+  return forward(b, &Builder::call, function, Exprs{arguments, count});
+}
+
+kernsmith_expr kernsmith_unary(Handle b, const char* op, kernsmith_expr operand) {
+  return build(b, [&](Builder& builder) { return builder.unary(syntax::unary_operator(text(op)), from_c(operand)); });
+}
+
+kernsmith_expr kernsmith_binary(Handle b, kernsmith_expr left, const char* op, kernsmith_expr right) {
+  return build(b, [&](Builder& builder) {
+    return builder.binary(syntax::binary_operator(text(op)), from_c(left), from_c(right));
+  });
+}
+
+kernsmith_expr kernsmith_conditional(Handle b, kernsmith_expr condition, kernsmith_expr if_true,
+                                     kernsmith_expr if_false) {
+  return forward(b, &Builder::conditional, condition, if_true, if_false);
+}
+
+kernsmith_expr kernsmith_constant(Handle b, const char* name, kernsmith_expr value, kernsmith_expr optional_type) {
+  return forward(b, &Builder::constant, name, value, optional_type);
+}
+
+kernsmith_expr kernsmith_constant_array(Handle b, const char* name, kernsmith_expr element, const kernsmith_expr* dims,
+                                        size_t rank, kernsmith_expr list) {
+  return forward(b, &Builder::constant_array, name, element, Exprs{dims, rank}, list);
+}
+
+kernsmith_expr kernsmith_alias(Handle b, const char* name, kernsmith_expr type) {
+  return forward(b, &Builder::alias, name, type);
+}
+
+void kernsmith_tune(Handle b, const char* name, const kernsmith_expr* candidates, size_t count) {
+  forward(b, &Builder::tune, name, Exprs{candidates, count});
+}
+
+void kernsmith_tune_where(Handle b, kernsmith_expr condition) { forward(b, &Builder::tune_where, condition); }
+void kernsmith_tune_tolerance(Handle b, kernsmith_expr tolerance) { forward(b, &Builder::tune_tolerance, tolerance); }
+void kernsmith_begin_kernel(Handle b, const char* name) { forward(b, &Builder::begin_kernel, name); }
+void kernsmith_begin_function(Handle b, const char* name) { forward(b, &Builder::begin_function, name); }
+
+kernsmith_expr kernsmith_type_parameter(Handle b, const char* name) {
+  return forward(b, &Builder::type_parameter, name);
+}
+
+kernsmith_expr kernsmith_scalar_parameter(Handle b, const char* name, kernsmith_expr type) {
+  return forward(b, &Builder::parameter, name, type);
+}
+
+kernsmith_expr kernsmith_buffer_parameter(Handle b, const char* name, kernsmith_access access, kernsmith_expr element,
+                                          const kernsmith_expr* dims, size_t rank) {
+  return build(b, [&](Builder& builder) {
+    if (static_cast<unsigned>(access) > KERNSMITH_INOUT) throw ArgumentError("this is not a kernsmith_access");
+    return builder.buffer(text(name), static_cast<Access>(access), from_c(element), from_c(Exprs{dims, rank}));
+  });
+}
+
+kernsmith_expr kernsmith_wide_size(Handle b, const char* name) { return forward(b, &Builder::wide_size, name); }
+void kernsmith_result(Handle b, kernsmith_expr type) { forward(b, &Builder::result, type); }
+
+void kernsmith_attribute(Handle b, const char* name, const kernsmith_expr* arguments, size_t count) {
+  build(b, [&](Builder& builder) {
+    builder.attribute(syntax::attribute_named(text(name)), from_c(Exprs{arguments, count}));
+  });
+}
+
+kernsmith_expr kernsmith_let(Handle b, const char* name, kernsmith_expr value, kernsmith_expr optional_type) {
+  return forward(b, &Builder::let, name, value, optional_type);
+}
+
+kernsmith_expr kernsmith_var(Handle b, const char* name, kernsmith_expr value, kernsmith_expr optional_type) {
+  return forward(b, &Builder::var, name, value, optional_type);
+}
+
+kernsmith_expr kernsmith_private_array(Handle b, const char* name, kernsmith_expr element, const kernsmith_expr* dims,
+                                       size_t rank) {
+  return forward(b, &Builder::private_array, name, element, Exprs{dims, rank});
+}
+
+kernsmith_expr kernsmith_shared_array(Handle b, const char* name, kernsmith_expr element, const kernsmith_expr* dims,
+                                      size_t rank) {
+  return forward(b, &Builder::shared_array, name, element, Exprs{dims, rank});
+}
+
+void kernsmith_assign(Handle b, kernsmith_expr place, const char* op, kernsmith_expr value) {
+  build(b,
+        [&](Builder& builder) { builder.assign(from_c(place), from_c(value), syntax::assigning_operator(text(op))); });
+}
+
+void kernsmith_evaluate(Handle b, kernsmith_expr call) { forward(b, &Builder::evaluate, call); }
+void kernsmith_begin_if(Handle b, kernsmith_expr condition) { forward(b, &Builder::begin_if, condition); }
+void kernsmith_begin_else(Handle b) { forward(b, &Builder::begin_else); }
+void kernsmith_begin_while(Handle b, kernsmith_expr condition) { forward(b, &Builder::begin_while, condition); }
+
+kernsmith_expr kernsmith_begin_for(Handle b, const char* counter, kernsmith_expr first, kernsmith_expr limit,
+                                   kernsmith_expr optional_step, int unroll) {
+  return build(b, [&](Builder& builder) {
+    return builder.begin_for(text(counter), from_c(first), from_c(limit), from_c(optional_step), unroll != 0);
+  });
+}
+
+void kernsmith_break(Handle b) { forward(b, &Builder::break_loop); }
+void kernsmith_continue(Handle b) { forward(b, &Builder::continue_loop); }
+void kernsmith_return(Handle b, kernsmith_expr optional_value) { forward(b, &Builder::return_from, optional_value); }
+void kernsmith_end(Handle b) { forward(b, &Builder::end); }

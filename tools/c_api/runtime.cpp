@@ -1,0 +1,161 @@
+#include <kernsmith/device.hpp>
+#include <kernsmith/manifest.hpp>
+
+#include "boundary.hpp"
+#include "native.hpp"
+
+using namespace kernsmith;
+using namespace kernsmith::c_api;
+
+// NOLINTBEGIN(readability-identifier-naming): names of the C API
+struct kernsmith_device {
+  Device device;
+};
+struct kernsmith_buffer {
+  Buffer buffer;
+};
+struct kernsmith_kernel {
+  CompiledKernel kernel;
+};
+struct kernsmith_stream {
+  Stream stream;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+Shape shape_from(const std::int64_t* sizes, std::size_t rank) {
+  const auto all = array(sizes, rank);
+  return {all.begin(), all.end()};
+}
+
+}  // namespace
+
+kernsmith_status kernsmith_list_devices(char** ids) {
+  return guarded([&] {
+    char*& result = given(ids);
+    std::string lines;
+    for (const DeviceInfo& info : list_devices()) lines += info.id + '\n';
+    result = hand_over(lines);
+  });
+}
+
+kernsmith_status kernsmith_device_open(const char* id, kernsmith_device** device) {
+  return create(device, [&] { return Device::open(text(id)); });
+}
+
+kernsmith_status kernsmith_device_wrap_opencl(void* context, void* id, kernsmith_device** device) {
+  return create(device, [&] { return wrap_opencl_device(context, id); });
+}
+
+void kernsmith_device_free(kernsmith_device* device) { delete device; }
+
+kernsmith_status kernsmith_buffer_create(const kernsmith_device* device, const kernsmith_layout* layout,
+                                         const void* contents, kernsmith_buffer** buffer) {
+  return create(buffer, [&] {
+    if (given(layout).strides != nullptr) throw ArgumentError("a new buffer is row-major, so it takes no strides");
+    const Shape shape = shape_from(layout->shape, layout->rank);
+    if (contents == nullptr) return given(device).device.zeros(type_from(layout->type), shape);
+    Buffer made = given(device).device.allocate(type_from(layout->type), shape);
+    made.write_bytes({static_cast<const std::byte*>(contents), made.byte_count()});
+    return made;
+  });
+}
+
+kernsmith_status kernsmith_buffer_wrap(const kernsmith_device* device, const kernsmith_layout* layout, void* memory,
+                                       kernsmith_buffer** buffer) {
+  return create(buffer, [&] {
+    const Type type = type_from(given(layout).type);
+    return wrap_native_memory(given(device).device, memory, type, shape_from(layout->shape, layout->rank),
+                              shape_from(layout->strides, layout->strides != nullptr ? layout->rank : 0));
+  });
+}
+
+kernsmith_status kernsmith_buffer_unwrap(const kernsmith_buffer* buffer, void** memory, size_t* offset) {
+  return guarded([&] { std::tie(given(memory), given(offset)) = native_memory(given(buffer).buffer); });
+}
+
+kernsmith_status kernsmith_buffer_slice(const kernsmith_buffer* buffer, size_t axis, int64_t first, int64_t last,
+                                        int64_t step, kernsmith_buffer** view) {
+  return create(view, [&] { return given(buffer).buffer.slice(axis, first, last, step); });
+}
+
+kernsmith_status kernsmith_buffer_layout(const kernsmith_buffer* buffer, kernsmith_layout* layout) {
+  return guarded([&] {
+    const Buffer& own = given(buffer).buffer;
+    given(layout) = {static_cast<kernsmith_type>(own.type()), own.shape().size(), own.shape().data(),
+                     own.strides().data()};
+  });
+}
+
+kernsmith_status kernsmith_buffer_read(const kernsmith_buffer* buffer, void* to, size_t bytes) {
+  return guarded([&] { given(buffer).buffer.read_bytes(array(static_cast<std::byte*>(to), bytes)); });
+}
+
+kernsmith_status kernsmith_buffer_write(const kernsmith_buffer* buffer, const void* from, size_t bytes) {
+  return guarded([&] { given(buffer).buffer.write_bytes(array(static_cast<const std::byte*>(from), bytes)); });
+}
+
+void kernsmith_buffer_free(kernsmith_buffer* buffer) { delete buffer; }
+
+// No scalar has this type, so a null buffer is not taken for a number.
+constexpr auto no_type = static_cast<kernsmith_type>(KERNSMITH_F64 + 1);
+
+kernsmith_argument kernsmith_buffer_argument(const kernsmith_buffer* buffer) { return {buffer, no_type, 0}; }
+kernsmith_argument kernsmith_integer_argument(int64_t value) { return {nullptr, KERNSMITH_I64, Scalar(value).bits()}; }
+kernsmith_argument kernsmith_real_argument(double value) { return {nullptr, KERNSMITH_F64, Scalar(value).bits()}; }
+kernsmith_argument kernsmith_bits_argument(kernsmith_type type, uint64_t bits) { return {nullptr, type, bits}; }
+
+kernsmith_status kernsmith_kernel_compile(const kernsmith_device* device, const kernsmith_module* module,
+                                          const char* name, unsigned flags, kernsmith_kernel** kernel) {
+  return create(kernel, [&] {
+    if ((flags & ~unsigned{KERNSMITH_UNCHECKED}) != 0) throw ArgumentError("this version does not know all the flags");
+    return given(device).device.compile(given(module).module, optional_text(name), {.unchecked = flags != 0});
+  });
+}
+
+kernsmith_status kernsmith_kernel_load(const kernsmith_device* device, const char* manifest, const void* code,
+                                       size_t code_size, const char* name, kernsmith_kernel** kernel) {
+  return create(kernel, [&] {
+    const Manifest loaded = code == nullptr ? Manifest::load(text(manifest))
+                                            : Manifest(text(manifest), {static_cast<const char*>(code), code_size});
+    return loaded.kernel(given(device).device, optional_text(name));
+  });
+}
+
+kernsmith_status kernsmith_kernel_launch(const kernsmith_kernel* kernel, const kernsmith_argument* arguments,
+                                         size_t count, const int64_t* grid, const kernsmith_stream* stream) {
+  return guarded([&] {
+    std::vector<Argument> values;
+    for (const kernsmith_argument& argument : array(arguments, count)) {
+      if (argument.buffer != nullptr || argument.type == no_type) {
+        values.emplace_back(given(argument.buffer).buffer);
+      } else {
+        values.emplace_back(Scalar::from_bits(type_from(argument.type), argument.bits));
+      }
+    }
+    const std::optional<Dim3> blocks = grid != nullptr ? std::optional(Dim3{grid[0], grid[1], grid[2]}) : std::nullopt;
+    if (stream != nullptr) return stream->stream.launch(given(kernel).kernel, values, blocks);
+    given(kernel).kernel.run(values, blocks);
+  });
+}
+
+void kernsmith_kernel_free(kernsmith_kernel* kernel) { delete kernel; }
+
+kernsmith_status kernsmith_stream_create(const kernsmith_device* device, kernsmith_stream** stream) {
+  return create(stream, [&] { return given(device).device.create_stream(); });
+}
+
+kernsmith_status kernsmith_stream_wrap(const kernsmith_device* device, void* queue, kernsmith_stream** stream) {
+  return create(stream, [&] { return wrap_native_queue(given(device).device, queue); });
+}
+
+kernsmith_status kernsmith_stream_unwrap(const kernsmith_stream* stream, void** queue) {
+  return guarded([&] { given(queue) = native_queue(given(stream).stream); });
+}
+
+kernsmith_status kernsmith_stream_wait(const kernsmith_stream* stream) {
+  return guarded([&] { given(stream).stream.wait(); });
+}
+
+void kernsmith_stream_free(kernsmith_stream* stream) { delete stream; }
