@@ -1,0 +1,8 @@
+kernsmith_pytest(command_line test_commands.py test_npy.py test_testing.py)
+
+# The benchmarks' kernels at ragged sizes, against plain C++.
+if(TARGET kernsmith_bench)
+  foreach(contestant cpu unchecked ref opencl pocl)
+    add_test(NAME benchmark_answers.${contestant} COMMAND kernsmith_bench --check --on ${contestant})
+  endforeach()
+endif()

@@ -1,0 +1,5 @@
+set(environment CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} BUILD_FOLDER=${PROJECT_BINARY_DIR})
+if(TARGET kernsmith_python)
+  list(APPEND environment PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()
+kernsmith_pytest(docs test_examples.py ENVIRONMENT ${environment})

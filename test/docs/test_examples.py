@@ -1,0 +1,88 @@
+"""Runs the examples in the README and the docs, each page in a folder that holds the suite's kernels.
+
+kir         A whole module, which must verify or pass its directives. A first line `// NAME.kir` saves it.
+console     Each `$` line is run, and must print the lines below it, where `...` stands for anything.
+python      Is run.
+cpp and c   Are built and run, if they have a `main`.
+"""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from program import PROGRAM, REPOSITORY, SUITE, kernsmith
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def run(*command: str | Path, may_fail: bool = False) -> str:
+    environment = os.environ | {"PATH": f"{Path(PROGRAM).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment, check=False
+    )
+    assert done.returncode == 0 or may_fail, f"{command}:\n{done.stdout}"
+    return done.stdout
+
+
+def try_kernel(text: str) -> None:
+    name = re.match(r"// (\S+\.kir)\b", text)
+    file = Path(name[1] if name else "example.kir")
+    file.write_text(text)
+    kernsmith("test" if "//@" in text else "check", file)
+
+
+def try_session(text: str) -> None:
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE):
+        output = run("bash", "-o", "pipefail", "-c", command, may_fail="error" in shown)
+        pattern = ".*".join(map(re.escape, re.split(r"\.\.\.\n?", shown)))
+        assert re.fullmatch(pattern, output, re.DOTALL), f"$ {command}\n{output}"
+
+
+def try_program(language: str, text: str) -> None:
+    Path(f"example.{language}").write_text(text)
+    compiler, standard = (os.environ["CXX"], "c++20") if language == "cpp" else (os.environ["CC"], "c99")
+    folders = [
+        *REPOSITORY.glob("*/include"),
+        *REPOSITORY.glob("backends/*/include"),
+        REPOSITORY / "tools/c_api/include",
+    ]
+    libraries = Path(os.environ["BUILD_FOLDER"]) / "lib"
+    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lkernsmith"]
+    run(compiler, f"-std={standard}", "-Wall", "-Werror", *(f"-I{f}" for f in folders), f"example.{language}", *linking)
+    output = run("./a.out")
+    for said in re.findall(r"(?://|/\*) Prints: (.*?)(?: \*/)?$", text, re.MULTILINE):
+        assert said in output
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(page: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    shutil.copytree(SUITE, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    for language, text in re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL):
+        if language == "kir":
+            try_kernel(text)
+        elif language == "console":
+            try_session(text)
+        elif language in ("cpp", "c") and "int main(" in text:
+            try_program(language, text)
+        elif language == "python":
+            if importlib.util.find_spec("kernsmith") is None:
+                pytest.skip("the Python module is not built")
+            run(sys.executable, "-c", text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page: Path) -> None:
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_readme_lists_every_page() -> None:
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []

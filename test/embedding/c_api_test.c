@@ -1,0 +1,173 @@
+/* The C API from C, through the shared library. */
+#include <stdio.h>
+#include <string.h>
+
+#include <kernsmith/kernsmith.h>
+
+#include "saxpy_obj.h"
+
+static int passed, failed;
+
+static void check(int holds, const char* what, int line) {
+  ++*(holds ? &passed : &failed);
+  if (!holds) printf("FAILED at line %d: %s\n  last error: %s\n", line, what, kernsmith_error_message());
+}
+
+#define CHECK(condition) check(condition, #condition, __LINE__)
+#define OK(call) CHECK((call) == KERNSMITH_OK)
+
+static const kernsmith_expr none = {0};
+
+/* y[i] = the sum of k * x[i] for k below n, with no guard for i. */
+static kernsmith_module* build_module(void) {
+  kernsmith_builder* b = NULL;
+  OK(kernsmith_builder_create(&b));
+  const kernsmith_expr i32 = kernsmith_name(b, "i32");
+  const kernsmith_expr size = kernsmith_name(b, "N");
+  const kernsmith_expr width = kernsmith_constant(b, "WIDTH", kernsmith_integer(b, 3), none);
+
+  kernsmith_begin_kernel(b, "sums");
+  const kernsmith_expr n = kernsmith_scalar_parameter(b, "n", i32);
+  const kernsmith_expr x = kernsmith_buffer_parameter(b, "x", KERNSMITH_IN, i32, &size, 1);
+  const kernsmith_expr y = kernsmith_buffer_parameter(b, "y", KERNSMITH_OUT, i32, &size, 1);
+  kernsmith_attribute(b, "block", &width, 1);
+  kernsmith_attribute(b, "threads", &size, 1);
+  const kernsmith_expr i = kernsmith_let(b, "i", kernsmith_member(b, "global_idx", "x"), none);
+  const kernsmith_expr sum = kernsmith_var(b, "sum", kernsmith_integer(b, 0), i32);
+  const kernsmith_expr k = kernsmith_begin_for(b, "k", kernsmith_integer(b, 0), n, none, 0);
+  kernsmith_at(b, "front.end", 12, 5);
+  kernsmith_assign(b, sum, "+=", kernsmith_binary(b, k, "*", kernsmith_index(b, x, &i, 1)));
+  kernsmith_end(b);
+  kernsmith_at(b, "front.end", 13, 1);
+  kernsmith_assign(b, kernsmith_index(b, y, &i, 1), "=", sum);
+  kernsmith_end(b);
+
+  kernsmith_module* module = NULL;
+  OK(kernsmith_builder_finish(b, &module));
+  CHECK(kernsmith_builder_finish(b, &module) == KERNSMITH_ARGUMENT_ERROR);
+  kernsmith_builder_free(b);
+  return module;
+}
+
+static void test_launches(const kernsmith_module* module, const char* id) {
+  kernsmith_device* device = NULL;
+  kernsmith_kernel* kernel = NULL;
+  kernsmith_stream* stream = NULL;
+  kernsmith_buffer *all = NULL, *x = NULL, *y = NULL;
+  OK(kernsmith_device_open(id, &device));
+  OK(kernsmith_kernel_compile(device, module, NULL, 0, &kernel));
+  OK(kernsmith_stream_create(device, &stream));
+
+  const int32_t values[] = {1, 0, 2, 0, 3, 0};
+  const int64_t six = 6, three = 3;
+  OK(kernsmith_buffer_create(device, &(kernsmith_layout){KERNSMITH_I32, 1, &six, NULL}, values, &all));
+  OK(kernsmith_buffer_slice(all, 0, 0, 6, 2, &x));
+  OK(kernsmith_buffer_create(device, &(kernsmith_layout){KERNSMITH_I32, 1, &three, NULL}, NULL, &y));
+  kernsmith_buffer_free(all);
+  kernsmith_device_free(device);
+
+  kernsmith_layout layout = {0};
+  OK(kernsmith_buffer_layout(x, &layout));
+  CHECK(layout.rank == 1 && layout.shape[0] == 3 && layout.strides[0] == 2);
+
+  kernsmith_argument arguments[] = {kernsmith_integer_argument(5), kernsmith_buffer_argument(x),
+                                    kernsmith_buffer_argument(y)};
+  int32_t result[3] = {0};
+  OK(kernsmith_kernel_launch(kernel, arguments, 3, NULL, stream));
+  OK(kernsmith_stream_wait(stream));
+  OK(kernsmith_buffer_read(y, result, sizeof result));
+  CHECK(result[0] == 10 && result[1] == 20 && result[2] == 30);
+
+  size_t count = 0;
+  CHECK(kernsmith_kernel_launch(kernel, arguments, 3, (int64_t[]){2, 1, 1}, NULL) == KERNSMITH_KERNEL_FAULT);
+  const kernsmith_diagnostic* fault = kernsmith_error_diagnostics(&count);
+  CHECK(count >= 1 && strcmp(fault->file, "front.end") == 0 && fault->line >= 12);
+
+  CHECK(kernsmith_kernel_launch(kernel, arguments, 2, NULL, NULL) == KERNSMITH_ARGUMENT_ERROR);
+  CHECK(kernsmith_buffer_read(y, result, 4) == KERNSMITH_ARGUMENT_ERROR);
+  arguments[1] = kernsmith_buffer_argument(NULL);
+  CHECK(kernsmith_kernel_launch(kernel, arguments, 3, NULL, NULL) == KERNSMITH_ARGUMENT_ERROR);
+
+  kernsmith_kernel_free(kernel);
+  kernsmith_stream_free(stream);
+  kernsmith_buffer_free(x);
+  kernsmith_buffer_free(y);
+}
+
+static void test_embedded_kernel_on_own_memory(void) {
+  kernsmith_device* cpu = NULL;
+  kernsmith_kernel* saxpy = NULL;
+  kernsmith_buffer *x = NULL, *y = NULL;
+  float xs[] = {1, 2, 3}, ys[] = {10, 20, 30};
+  const kernsmith_layout layout = {KERNSMITH_F32, 1, (int64_t[]){3}, NULL};
+  OK(kernsmith_device_open("cpu", &cpu));
+  OK(kernsmith_kernel_load(cpu, saxpy_obj_manifest, saxpy_obj_code, saxpy_obj_size, NULL, &saxpy));
+  OK(kernsmith_buffer_wrap(cpu, &layout, xs, &x));
+  OK(kernsmith_buffer_wrap(cpu, &layout, ys, &y));
+  const kernsmith_argument arguments[] = {kernsmith_real_argument(0.5), kernsmith_buffer_argument(x),
+                                          kernsmith_buffer_argument(y)};
+  OK(kernsmith_kernel_launch(saxpy, arguments, 3, NULL, NULL));
+  CHECK(ys[0] == 10.5F && ys[2] == 31.5F);
+
+  void* memory = NULL;
+  size_t offset = 1;
+  OK(kernsmith_buffer_unwrap(y, &memory, &offset));
+  CHECK(memory == ys && offset == 0);
+  kernsmith_buffer_free(x);
+  kernsmith_buffer_free(y);
+  kernsmith_kernel_free(saxpy);
+  kernsmith_device_free(cpu);
+}
+
+static void test_text(const kernsmith_module* module) {
+  kernsmith_module* wider = NULL;
+  char* code = NULL;
+  size_t size = 0;
+  OK(kernsmith_module_define(module, "WIDTH", "96", &wider));
+  OK(kernsmith_module_generate(wider, "sums", "cuda", NULL, &code, &size));
+  CHECK(code != NULL && strlen(code) == size && strstr(code, "__global__") != NULL && strstr(code, "96") != NULL);
+  kernsmith_code_free(code);
+  CHECK(kernsmith_module_generate(wider, NULL, "metal", NULL, &code, NULL) == KERNSMITH_ARGUMENT_ERROR);
+  kernsmith_module_free(wider);
+}
+
+static void test_errors(void) {
+  kernsmith_module* module = NULL;
+  size_t count = 0;
+  CHECK(kernsmith_module_load("no such file.kir", &module) == KERNSMITH_FILE_ERROR && module == NULL);
+  CHECK(strstr(kernsmith_error_message(), "no such file.kir") != NULL);
+  CHECK(kernsmith_module_parse(NULL, NULL, &module) == KERNSMITH_ARGUMENT_ERROR);
+  CHECK(kernsmith_module_parse("", NULL, NULL) == KERNSMITH_ARGUMENT_ERROR);
+
+  OK(kernsmith_module_parse("kernel k() block(1) {\n  let a = b;\n  let c = d;\n}", "k.kir", &module));
+  CHECK(kernsmith_module_verify(module) == KERNSMITH_COMPILE_ERROR);
+  const kernsmith_diagnostic* found = kernsmith_error_diagnostics(&count);
+  CHECK(count == 2 && found[1].line == 3 && found[1].column == 11 && strcmp(found[1].severity, "error") == 0);
+  kernsmith_module_free(module);
+
+  kernsmith_builder *first = NULL, *second = NULL;
+  OK(kernsmith_builder_create(&first));
+  OK(kernsmith_builder_create(&second));
+  kernsmith_constant(second, "FOREIGN", kernsmith_integer(first, 1), none);
+  kernsmith_end(second);
+  CHECK(kernsmith_builder_finish(second, &module) == KERNSMITH_ARGUMENT_ERROR);
+  CHECK(strstr(kernsmith_error_message(), "another builder") != NULL);
+  kernsmith_unary(first, "++", kernsmith_integer(first, 1));
+  CHECK(kernsmith_builder_finish(first, &module) == KERNSMITH_ARGUMENT_ERROR);
+  kernsmith_builder_free(first);
+  kernsmith_builder_free(second);
+}
+
+int main(void) {
+  kernsmith_module* module = build_module();
+  char* ids = NULL;
+  OK(kernsmith_list_devices(&ids));
+  for (const char* id = strtok(ids, "\n"); id != NULL; id = strtok(NULL, "\n")) test_launches(module, id);
+  kernsmith_code_free(ids);
+  test_text(module);
+  kernsmith_module_free(module);
+  test_embedded_kernel_on_own_memory();
+  test_errors();
+  printf("%d passed, %d failed\n", passed, failed);
+  return failed != 0;
+}

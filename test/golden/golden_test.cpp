@@ -1,0 +1,60 @@
+// Shows when generated code changes. `tools/dev golden` accepts the change; other tests show that the code is right.
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include <dtl/dtl.hpp>
+
+#include <kernsmith/module.hpp>
+
+#include "codegen/cpu/host_code.hpp"
+#include "runtime/files.hpp"
+#include "support/catch.hpp"
+
+using namespace kernsmith;
+
+namespace {
+
+std::vector<std::string> lines_of(std::istream&& in) {
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(in, line);) lines.push_back(line);
+  return lines;
+}
+
+void check_golden(const std::string& name, const std::string& text) {
+  const std::string path = "test/golden/expected/" + name;
+  if (std::getenv("KERNSMITH_UPDATE_GOLDEN") != nullptr) runtime::replace_file(path, text);
+  dtl::Diff<std::string> diff(lines_of(std::ifstream(path)), lines_of(std::istringstream(text)));
+  diff.compose();
+  diff.composeUnifiedHunks();
+  std::ostringstream changes;
+  diff.printUnifiedFormat(changes);
+  INFO(path << " differs. If that is meant, run tools/dev golden.\n" << changes.str());
+  CHECK(diff.getEditDistance() == 0);
+}
+
+const std::filesystem::path suite = "tools/bench/suite";
+
+}  // namespace
+
+TEST_CASE("canonical text, CUDA C++ and OpenCL C") {
+  const std::filesystem::path file = GENERATE(suite / "saxpy.kir", suite / "matmul.kir", suite / "softmax.kir",
+                                              std::filesystem::path("test/golden/features.kir"));
+  const Module module = Module::load(file);
+  const std::string stem = file.stem();
+  check_golden(stem + ".kir", module.to_string());
+  check_golden(stem + ".cu", generate_cuda(module.kernels()));
+  check_golden(stem + ".cl", generate_opencl(module.kernels()));
+}
+
+TEST_CASE("the CPU's LLVM IR and assembly") {
+  if (codegen::host_target_description("avx2").find("LLVM 22.") == std::string::npos) {
+    WARN("Skipped: these files are LLVM 22's");
+    return;
+  }
+  const std::vector<Kernel> saxpy = Module::load(suite / "saxpy.kir").kernels();
+  check_golden("saxpy.ll", codegen::host_code(saxpy, {}, "avx2", codegen::HostFormat::LlvmIr).code);
+  check_golden("saxpy.avx2.s", codegen::host_code(saxpy, {}, "avx2", codegen::HostFormat::Assembly).code);
+  check_golden("saxpy.aarch64.s", codegen::host_code(saxpy, {}, "aarch64", codegen::HostFormat::Assembly).code);
+}

@@ -1,0 +1,114 @@
+#!/usr/bin/env bash
+# try.sh BUILD_FOLDER WAY...: installs kernsmith in each way, outside the checkout, and runs kernels from there.
+#
+# prefix, example and deb take what is in the build folder. The others compile afresh: source-only, fetch and pip-git the
+# last commit, and wheel the working tree.
+set -euo pipefail
+build=$(realpath "$1")
+repository=$(realpath "$(dirname "$0")/../..")
+url=file://$repository
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export KERNSMITH_CACHE_DIR=$scratch/cache CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+quietly() {
+  "$@" >"$scratch/log" 2>&1 && return
+  cat "$scratch/log" >&2
+  echo "failed: $*" >&2
+  return 1
+}
+
+# expect TEXT COMMAND...: the command must print that.
+expect() {
+  quietly "${@:2}"
+  grep -qF -- "$1" "$scratch/log" && return
+  echo "'${*:2}' should print '$1', but printed: $(cat "$scratch/log")" >&2
+  return 1
+}
+
+try_program() { expect 'y = [12.0, 24.0]' "$1" run "$repository/tools/bench/suite/saxpy.kir" a=2 'x=[1,2]' 'y=[10,20]'; }
+
+build_consumer() {
+  cp -r "$repository/test/packaging/consumer" .
+  quietly cmake -S consumer -B consumer/build "$@"
+  quietly cmake --build consumer/build
+  expect __global__ consumer/build/text_only
+  if ldd consumer/build/text_only | grep -iE 'lib(llvm|cuda|opencl)'; then return 1; fi
+}
+
+try_consumer() {
+  build_consumer "$@"
+  expect 42 consumer/build/consumer
+  echo 'const FACTOR = 3;' >consumer/factor.kir
+  quietly cmake --build consumer/build
+  expect 62 consumer/build/consumer
+}
+
+try_python() {
+  python3 -m venv environment
+  quietly environment/bin/pip install "$1"
+  try_program environment/bin/kernsmith
+  expect '[7]' environment/bin/python -c \
+    "import kernsmith; print(kernsmith.parse('kernel k(y: out i32[1]) block(1) grid(1) { y[0] = 7; }').kernel()())"
+  expect notices.md environment/bin/pip show --files kernsmith
+}
+
+way_prefix() {
+  quietly cmake --install "$build" --prefix "$PWD/first"
+  mv first "moved prefix"
+  local prefix="$PWD/moved prefix" libraries
+  if grep -rlIF -e "$repository" -e "$PWD/first" "$prefix"; then return 1; fi
+  try_program "$prefix/bin/kernsmith"
+  try_consumer -DCMAKE_PREFIX_PATH="$prefix"
+
+  mv "$prefix" plain
+  libraries=$(dirname "$(find "$PWD/plain" -name libkernsmith.so)")
+  # shellcheck disable=SC2046  # pkg-config gives several words
+  quietly c++ -std=c++20 consumer/text_only.cpp -Wl,-rpath,"$libraries" \
+    $(PKG_CONFIG_PATH=$libraries/pkgconfig pkg-config --cflags --libs kernsmith)
+  expect __global__ ./a.out
+}
+
+way_example() {
+  quietly cmake --install "$build" --prefix "$PWD/prefix"
+  cp -r "$repository/examples/query" .
+  quietly cmake -S query -B query/build -DCMAKE_PREFIX_PATH="$PWD/prefix"
+  quietly cmake --build query/build
+  quietly ctest --test-dir query/build --output-on-failure --no-tests=error
+}
+
+# Unpacks it, so as not to change the machine; apt-get only checks that it could be installed.
+way_deb() {
+  quietly cpack --config "$build/CPackConfig.cmake" -B package
+  quietly apt-get install --simulate ./package/kernsmith_*.deb
+  dpkg-deb --extract package/kernsmith_*.deb root
+  test -s root/usr/share/doc/kernsmith/notices.md
+  try_program root/usr/bin/kernsmith
+  try_consumer -DCMAKE_PREFIX_PATH="$PWD/root/usr"
+}
+
+way_source_only() {
+  local hidden=()
+  for package in LLVM OpenCL spdlog; do hidden+=("-DCMAKE_DISABLE_FIND_PACKAGE_$package=ON"); done
+  build_consumer -DKERNSMITH_URL="$url" -DKERNSMITH_COMMIT="$commit" -DKERNSMITH_SOURCE_ONLY=ON "${hidden[@]}"
+}
+
+way_fetch() { try_consumer -DKERNSMITH_URL="$url" -DKERNSMITH_COMMIT="$commit"; }
+
+way_wheel() {
+  python3 -m venv builder
+  quietly builder/bin/pip wheel --no-deps --wheel-dir wheels "$repository"
+  try_python wheels/kernsmith-*.whl
+}
+
+way_pip_git() { try_python "git+$url@$commit"; }
+
+commit=$(git -C "$repository" rev-parse HEAD 2>/dev/null || true)
+for way in "${@:2}"; do
+  printf '%s ... ' "$way"
+  mkdir "$scratch/$way"
+  cd "$scratch/$way"
+  SECONDS=0
+  "way_${way//-/_}"
+  echo "works ($SECONDS s)"
+done
