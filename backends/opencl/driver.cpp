@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "backends/opencl/pocl.hpp"
 #include "backends/opencl/queue.hpp"
 #include "codegen/generated.hpp"
 #include "ir/spelling.hpp"
@@ -30,6 +31,11 @@ runtime::Traits traits_of(const cl::Device& device) {
 std::string build_options_for(const cl::Device& device) {
   const bool rounds = (query<CL_DEVICE_SINGLE_FP_CONFIG>(device) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
   return fmt::format("-cl-std=CL1.2 -cl-kernel-arg-info -w{}", rounds ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+}
+
+bool is_pocl(const cl::Device& device) {
+  const cl::Platform platform(query<CL_DEVICE_PLATFORM>(device));
+  return platform.getInfo<CL_PLATFORM_NAME>() == "Portable Computing Language";
 }
 
 std::int64_t default_stack_bytes() {
@@ -209,7 +215,11 @@ std::unique_ptr<runtime::Executable> Driver::load(runtime::Binary& binary, const
   const auto start = std::chrono::steady_clock::now();
   auto code = std::make_unique<Executable>();
   code->program = make_program(binary, build);
-  cl_int status = clBuildProgram(code->program(), 1, &device_(), build_options_.c_str(), nullptr, nullptr);
+  std::string options = build_options_;
+  if (is_pocl(device_) && confuses_pocl(build.kernel.checked(), !binary.interface.fault_sites.empty())) {
+    options += " -cl-opt-disable";
+  }
+  cl_int status = clBuildProgram(code->program(), 1, &device_(), options.c_str(), nullptr, nullptr);
   binary.log = code->program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_);
   binary.log.erase(binary.log.find_last_not_of(" \n") + 1);
   if (status != CL_SUCCESS) {
