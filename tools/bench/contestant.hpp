@@ -48,7 +48,7 @@ class Peer : public Contestant {
   virtual void build(const std::string& source) = 0;
 };
 
-/// "pocl" or "intel". Null if that runtime is not installed.
+/// "pocl", "intel" or, in a process that `oclgrind` started, "oclgrind". Null if that runtime is not installed.
 std::unique_ptr<Peer> find_peer(const std::string& name);
 
 using cli::milliseconds_of;

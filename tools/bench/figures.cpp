@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdio>
 #include <fstream>
 
@@ -57,7 +58,8 @@ Figure launch_times(const Group& /*suite*/, const Contestants& contestants) {
 }
 
 double run_probe(const std::string& what, const std::string& kernel, int amount) {
-  const std::string command = fmt::format("/proc/{}/exe --probe {} {} {}", ::getpid(), what, kernel, amount);
+  const char* wrapper = what == "oclgrind" ? "oclgrind --data-races " : "";
+  const std::string command = fmt::format("{}/proc/{}/exe --probe {} {} {}", wrapper, ::getpid(), what, kernel, amount);
   std::FILE* output = ::popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor): every word is our own
   char text[64] = {};
   const bool has_text = output != nullptr && std::fgets(text, sizeof text, output) != nullptr;
@@ -124,6 +126,23 @@ Figure long_kernel_times(const Group& /*suite*/, const Contestants& /*contestant
           fmt::format("{:.0f} ms against {:.1f} ms: {:.1f} times as long", large, small, large / small)};
 }
 
+Figure checker_times(const Group& suite, const Contestants& /*contestants*/) {
+  constexpr int scale = 4;
+  double product = 1;
+  double least = std::numeric_limits<double>::infinity();
+  for (const Workload& workload : suite.workloads) {
+    const double ratio = run_probe("oclgrind", workload.name, scale) / run_probe("ref", workload.name, scale);
+    product *= ratio;
+    least = std::min(least, ratio);
+  }
+  const auto bytes = [](int megabytes) { return run_probe("ref-memory", "saxpy", megabytes); };
+  return {
+      "`ref` on the suite, against `oclgrind --data-races` on the twins",
+      fmt::format("{:.0f}× as fast (geometric mean), and {:.0f}× at the least. Beside saxpy's buffers of 8 MB it takes "
+                  "{:.0f} MB, and beside 80 MB, {:.0f} MB.",
+                  std::pow(product, 1.0 / static_cast<double>(suite.workloads.size())), least, bytes(8), bytes(80))};
+}
+
 double peak_resident_bytes() {
   std::ifstream status("/proc/self/status");
   for (std::string word; status >> word;) {
@@ -132,11 +151,32 @@ double peak_resident_bytes() {
   throw Error("/proc/self/status does not give the peak memory");
 }
 
+/// The checkers are slow, so they get the small sizes, with the first `scale` times as large.
+double checker_milliseconds(const std::string& checker, const Group& suite, const Workload& workload, int scale) {
+  Values values = workload.ragged;
+  values.front().second = values.front().second.as<int>() * scale;
+  const Problem problem = suite.problem(workload, values);
+  const std::unique_ptr<Contestant> contestant =
+      checker == "ref" ? make_own_contestant(checker, Device::open("ref"), {}) : find_peer(checker);
+  if (!contestant) throw Error("Oclgrind is not installed");
+  return best_milliseconds(2, 0,
+                           contestant->enter(problem, read_text(suite.folder() / "twins.cl"), workload.twin_sizes).run);
+}
+
+/// What a launch of saxpy on `ref` adds to the peak, in MB.
+double checker_megabytes(const Group& suite, const Workload& saxpy, int buffer_megabytes) {
+  const Problem problem = suite.problem(saxpy, {{"N", buffer_megabytes * 125'000}, {"a", 1.0F}});
+  const Entry entry = make_own_contestant("ref", Device::open("ref"), {})->enter(problem, {}, {});
+  const double before = peak_resident_bytes();
+  entry.run();
+  return (peak_resident_bytes() - before) / 1e6;
+}
+
 }  // namespace
 
 std::vector<Measurement> measurements() {
-  return {{"compile", compile_times}, {"launch", launch_times},   {"workers", worker_scaling},
-          {"memory", peak_memory},    {"nvrtc", front_end_times}, {"long", long_kernel_times}};
+  return {{"compile", compile_times}, {"launch", launch_times},    {"workers", worker_scaling}, {"memory", peak_memory},
+          {"nvrtc", front_end_times}, {"long", long_kernel_times}, {"math", math_speed},        {"ref", checker_times}};
 }
 
 double probe(const Group& suite, const std::vector<std::string>& words) {
@@ -144,6 +184,8 @@ double probe(const Group& suite, const std::vector<std::string>& words) {
   if (workload == suite.workloads.end()) throw ArgumentError("the suite has no kernel " + words.at(1));
   const bool measures_memory = words.at(0) == "memory";
   const int amount = std::stoi(words.at(2));
+  if (words[0] == "ref" || words[0] == "oclgrind") return checker_milliseconds(words[0], suite, *workload, amount);
+  if (words[0] == "ref-memory") return checker_megabytes(suite, *workload, amount);
   Values values = workload->timed;
   if (measures_memory) {
     values.front().second = values.front().second.as<int>() * amount;

@@ -16,6 +16,8 @@ struct Measurement {
 
 std::vector<Measurement> measurements();
 
+Figure math_speed(const Group& suite, const Contestants& contestants);
+
 /// What must be measured in a process of its own, which this program starts with `--probe WHAT KERNEL AMOUNT`. Gives
 /// the one number for that process to print.
 double probe(const Group& suite, const std::vector<std::string>& words);

@@ -88,7 +88,7 @@ std::unique_ptr<Peer> find_peer(const std::string& name) {
   std::vector<cl::Platform> platforms;
   cl::Platform::get(&platforms);
   for (const cl::Platform& platform : platforms) {
-    const char* vendor = name == "pocl" ? "Portable Computing Language" : "Intel";
+    const char* vendor = name == "pocl" ? "Portable Computing Language" : name == "intel" ? "Intel" : "Oclgrind";
     if (!platform.getInfo<CL_PLATFORM_NAME>().starts_with(vendor)) continue;
     std::vector<cl::Device> devices;
     platform.getDevices(CL_DEVICE_TYPE_CPU, &devices);
