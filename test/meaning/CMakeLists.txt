@@ -15,3 +15,17 @@ target_link_libraries(kernsmith-accuracy PRIVATE kernsmith_cli kernsmith_exact)
 set_source_files_properties(accuracy.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 set_target_properties(kernsmith-accuracy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_test(NAME accuracy COMMAND kernsmith-accuracy --samples 300000)
+
+# Oclgrind runs the generated OpenCL C, and tells of races, bad addresses and barriers that only some threads reach.
+function(kernsmith_oclgrind_test name program)
+  add_test(NAME oclgrind.${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND ${OCLGRIND} --data-races --uniform-writes $<TARGET_FILE:${program}> ${ARGN})
+  set_tests_properties(oclgrind.${name} PROPERTIES ENVIRONMENT KERNSMITH_CACHE_ENABLED=false
+    FAIL_REGULAR_EXPRESSION "data race at;Invalid (read|write|memory);divergence detected;exceeds static array size;FATAL")
+endfunction()
+
+if(TARGET kernsmith_opencl)
+  find_program(OCLGRIND oclgrind REQUIRED)
+  kernsmith_oclgrind_test(files kernsmith_program test test/files/language --device opencl)
+  kernsmith_oclgrind_test(suite kernsmith_bench --check --on opencl suite)
+endif()
