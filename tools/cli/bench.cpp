@@ -30,13 +30,13 @@ class Bench : public Command {
     CompiledKernel compiled;
     const double compile_ms =
         milliseconds_of([&] { compiled = options_.code.compile(device, module, options_.source.choice); });
-    const Destinations destinations(compiled.kernel(), options_.outputs);
+    Destinations destinations(compiled.kernel(), options_.outputs);
     const Launch launch(compiled, options_.inputs.read(compiled.kernel()));
 
     device.set_print_handler([](std::string_view) {});
     const double first_ms = milliseconds_of([&] { launch.run(); });
     // Buffers are not restored between runs, so only the first gives what `run` would.
-    tools::OutputFiles files = destinations.stage(launch);
+    destinations.capture(launch);
     std::vector<double> times = measure(launch);
     std::ranges::sort(times);
     const double median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
@@ -57,7 +57,7 @@ class Bench : public Command {
                                device.info().id, times.front(), median, times.size(), compile_ms);
     }
     flush_output();
-    files.commit();
+    destinations.save();
     return 0;
   }
 

@@ -51,7 +51,7 @@ class Compare : public Command {
     if (ulp_ < 0) throw UsageError("--ulp must not be negative");
     const Module module = options_.source.load();
     const Kernel kernel = options_.source.choice.one(module);
-    const Destinations destinations(kernel, options_.outputs);
+    Destinations destinations(kernel, options_.outputs);
     const Inputs inputs = options_.inputs.read(kernel);
 
     std::optional<Outcome> reference;
@@ -76,7 +76,8 @@ class Compare : public Command {
       }
     }
     if (!all_agree) return 1;
-    destinations.stage(reference->launch).commit();
+    destinations.capture(reference->launch);
+    destinations.save();
     return 0;
   }
 

@@ -9,6 +9,7 @@
 #include "ir/spelling.hpp"
 #include "tools/arrays/list_text.hpp"
 #include "tools/arrays/npy.hpp"
+#include "tools/arrays/output_files.hpp"
 
 namespace kernsmith::cli {
 namespace {
@@ -213,12 +214,19 @@ Destinations::Destinations(const Kernel& kernel, const std::vector<std::string>&
   }
 }
 
-tools::OutputFiles Destinations::stage(const Launch& launch) const {
-  tools::OutputFiles files;
+void Destinations::capture(const Launch& launch) {
+  captured_.resize(files_.size());
   for (std::size_t parameter = 0; parameter < files_.size(); ++parameter) {
-    if (has(parameter)) files.add_npy(files_[parameter], launch.read(parameter));
+    if (has(parameter)) captured_[parameter] = launch.read(parameter);
   }
-  return files;
+}
+
+void Destinations::save() const {
+  tools::OutputFiles files;
+  for (std::size_t parameter = 0; parameter < captured_.size(); ++parameter) {
+    if (has(parameter)) files.add_npy(files_[parameter], captured_[parameter]);
+  }
+  files.commit();
 }
 
 void RunOptions::declare(Options& options) {

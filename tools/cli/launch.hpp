@@ -10,7 +10,6 @@
 #include <kernsmith/device.hpp>
 
 #include "tools/arrays/array.hpp"
-#include "tools/arrays/output_files.hpp"
 #include "tools/cli/source.hpp"
 
 namespace kernsmith::cli {
@@ -88,11 +87,14 @@ class Destinations {
   Destinations(const Kernel& kernel, const std::vector<std::string>& words);
 
   [[nodiscard]] bool has(std::size_t parameter) const { return !files_[parameter].empty(); }
-  /// The buffers as they are now, ready to commit.
-  [[nodiscard]] tools::OutputFiles stage(const Launch& launch) const;
+  /// Takes the buffers as they are now.
+  void capture(const Launch& launch);
+  /// Writes all that was taken, or nothing.
+  void save() const;
 
  private:
   std::vector<std::filesystem::path> files_;
+  std::vector<Array> captured_;
 };
 
 /// What `run` takes, less the device. The commands that take "run's arguments" share it.

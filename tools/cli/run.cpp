@@ -24,7 +24,7 @@ class Run : public Command {
     const Module module = options_.source.load();
     const CompiledKernel compiled = options_.code.compile(Device::open(device_), module, options_.source.choice);
     const Kernel& kernel = compiled.kernel();
-    const Destinations destinations(kernel, options_.outputs);
+    Destinations destinations(kernel, options_.outputs);
     const Launch launch(compiled, options_.inputs.read(kernel));
     launch.run();
 
@@ -36,7 +36,8 @@ class Run : public Command {
       std::cout << '\n';
     }
     flush_output();
-    destinations.stage(launch).commit();
+    destinations.capture(launch);
+    destinations.save();
     return 0;
   }
 
