@@ -38,7 +38,7 @@ Dim3 grid_from(nb::handle value) {
   const bool is_sequence = nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value);
   const nb::tuple counts = is_sequence ? nb::tuple(value) : nb::make_tuple(value);
   Dim3 grid{1, 1, 1};
-  bool is_sound = counts.size() >= 1 && counts.size() <= grid.size();
+  bool is_sound = !counts.empty() && counts.size() <= grid.size();
   for (std::size_t axis = 0; is_sound && axis < counts.size(); ++axis) {
     is_sound = PyIndex_Check(counts[axis].ptr()) != 0 && nb::try_cast(counts[axis], grid[axis]);
   }

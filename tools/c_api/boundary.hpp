@@ -49,7 +49,7 @@ template <class Handle, class Make>
 kernsmith_status create(Handle** handle, const Make& make) noexcept {
   return guarded([&] {
     Handle*& result = given(handle);
-    result = new Handle{make()};
+    result = new Handle{make()};  // NOLINT(bugprone-unhandled-exception-at-new): `guarded` handles it
   });
 }
 

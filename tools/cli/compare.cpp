@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <iostream>
 #include <sstream>
 
@@ -83,12 +82,14 @@ class Compare : public Command {
 
  private:
   [[nodiscard]] std::vector<Device> devices_in_order() const {
-    if (devices_.size() == 1) return open_devices({"ref", devices_.front()});
-    std::vector<Device> devices = open_devices(devices_);
+    if (devices_.size() > 1) return open_devices(devices_);
+    std::vector<std::string> names = {"ref"};
     if (devices_.empty()) {
-      std::ranges::stable_partition(devices, [](const Device& device) { return device.info().backend == "ref"; });
+      for (const DeviceInfo& info : list_devices()) names.push_back(info.id);
+    } else {
+      names.push_back(devices_.front());
     }
-    return devices;
+    return open_devices(names);
   }
 
   static void report(const std::string& device, const std::string& finding) {
