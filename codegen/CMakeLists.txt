@@ -6,7 +6,9 @@ kernsmith_layer(codegen
   passes/addresses.cpp passes/builtins.cpp passes/checks.cpp passes/converge_warps.cpp passes/dead_code.cpp
   passes/emulate_warps.cpp passes/expand_warps.cpp passes/faults.cpp passes/float_atomics.cpp passes/inline_calls.cpp
   passes/legalise.cpp passes/linear.cpp passes/loops.cpp passes/prints.cpp passes/ranges.cpp passes/simplify.cpp
-  passes/wrapping_loops.cpp)
+  passes/wrapping_loops.cpp
+  # Those for the CPU alone.
+  passes/block_bounds.cpp passes/confine_exits.cpp passes/speculate.cpp passes/step_together.cpp passes/unroll.cpp)
 target_link_libraries(kernsmith_codegen PUBLIC kernsmith_ir)
 kernsmith_embed(kernsmith_codegen cuda_names clike/cuda_names.txt)
 kernsmith_embed(kernsmith_codegen opencl_names clike/opencl_names.txt)
@@ -17,3 +19,4 @@ endif()
 find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-22 /usr/lib/llvm-21 /usr/lib/llvm-20 /usr/lib/llvm-19)
 add_subdirectory(llvm)
 add_subdirectory(nvptx)
+add_subdirectory(cpu)

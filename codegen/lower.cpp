@@ -23,11 +23,17 @@ Interface declared_interface(const CheckedKernel& kernel, const Variant& variant
   return interface;
 }
 
-void describe_needs(const Function& function, const Sources& sources, Interface& interface) {
-  std::vector<bool> is_listed(function.callees.size());
+void count_array_bytes(const Function& function, Interface& interface) {
+  interface.shared_bytes = interface.private_bytes = 0;
   for (const Inst& inst : function.insts) {
     if (inst.op == Op::Shared) interface.shared_bytes += padded_bytes(function, inst);
     if (inst.op == Op::Private) interface.private_bytes += padded_bytes(function, inst);
+  }
+}
+
+void describe_needs(const Function& function, const Sources& sources, Interface& interface) {
+  std::vector<bool> is_listed(function.callees.size());
+  for (const Inst& inst : function.insts) {
     interface.uses_f32 |= inst.type == Type::F32;
     interface.uses_f64 |= inst.type == Type::F64;
     interface.uses_64_bit_atomics |= is_atomic(inst.op) && size_of(inst.type) == 8;
@@ -56,6 +62,9 @@ class Pipeline {
   }
 
   Lowered finish() {
+    // The CPU's passes make copies of arrays, which must not count against the kernel.
+    count_array_bytes(body_, interface_);
+    if (target_.runs_blocks_as_loops) unroll();
     step("number_checks", number_checks(body_, *kernel_.sources, interface_));
     if (kernel_.fast) step("mark_fast", mark_fast(std::move(body_)));
     if (has(Op::Print)) step("lower_prints", lower_prints(body_, interface_));
@@ -72,7 +81,7 @@ class Pipeline {
     // All that may use a derived builtin has now run.
     step("declare_builtins", declare_builtins(body_, block(), interface_));
 
-    if (target_.runs_blocks_as_loops) lower_loops();
+    if (target_.runs_blocks_as_loops) reshape_for_cpu();
     step("flatten_arrays", flatten_arrays(body_, target_, interface_));
     if (std::ranges::any_of(body_.insts, [](const Inst& inst) { return inst.width > 1; })) {
       step("split_wide_accesses", split_wide_accesses(body_, target_, options_.variant));
@@ -84,6 +93,12 @@ class Pipeline {
     step("legalise", legalise(body_, target_));
     if (!target_.is_c_like && has(Op::Call)) step("inline_calls", inline_calls(body_));
     tidy();
+    if (target_.runs_blocks_as_loops) {
+      step("confine_exits", confine_exits(body_, block()));
+      step("remove_dead_code", remove_dead_code(body_));
+    } else {
+      count_array_bytes(body_, interface_);
+    }
 
     describe_needs(body_, *kernel_.sources, interface_);
     return {std::move(body_), std::move(interface_)};
@@ -104,6 +119,36 @@ class Pipeline {
   void use_ranges() {
     step("apply_ranges", apply_ranges(body_, kernel_.signature, options_.variant, target_.runs_blocks_as_loops));
     tidy();
+  }
+
+  /// Unrolling one loop can make the count of another constant.
+  void unroll() {
+    for (int round = 0; round < 3 && (has(Op::For) || has(Op::While)); ++round) {
+      const std::size_t bodies = body_.bodies.size();
+      const std::size_t insts = body_.insts.size();
+      step("unroll_loops", unroll_loops(body_));
+      if (body_.bodies.size() == bodies && body_.insts.size() == insts) break;
+      step("simplify", simplify(body_, block(), style()));
+      use_ranges();
+    }
+    if (has(Op::While)) step("recover_counted_loops", recover_counted_loops(body_));
+  }
+
+  /// The first guess removes the guards around strided loops, whose steps then bring guards of their own.
+  void reshape_for_cpu() {
+    tidy();
+    step("speculate", speculate(body_, block(), Guess::Interior));
+    tidy();
+    if (has(Op::For)) {
+      step("step_together", step_together(body_, block()));
+      tidy();
+      step("speculate", speculate(body_, block(), Guess::Interior));
+    }
+    if (has(Op::Div) || has(Op::Rem) || has(Op::FloorMod)) {
+      tidy();
+      step("speculate", speculate(body_, block(), Guess::OneRow));
+    }
+    lower_loops();
   }
 
   void lower_loops() {

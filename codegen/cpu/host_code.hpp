@@ -24,6 +24,9 @@ Generated host_code(const std::vector<Kernel>& kernels, const GenerateOptions& o
 /// The processor, its features and LLVM's version: all that the code for `arch` depends on besides the kernel.
 std::string host_target_description(const std::string& arch);
 
+/// Tells LLVM of the processors that `arch` can name. Any thread may call it, any number of times.
+void register_host_targets();
+
 /// Whether this machine can run the code for `arch`.
 bool host_can_run(const std::string& arch);
 

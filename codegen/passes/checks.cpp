@@ -57,7 +57,13 @@ class RangeApplier : public Rewriter {
     if (fact.chosen >= 0) return map[old.args[fact.chosen]];
     if (is_arithmetic(old.op) && !is_float(old.type) && fact.range.low == fact.range.high)
       return integer(old.type, fact.range.low);
-    if (fact.natural) return natural_division(mapped(id));
+    if (old.op == Op::Shl && fact.natural && in[old.args[1]].op == Op::Const &&
+        Int128{1} << in[old.args[1]].imm <= highest(old.type)) {
+      const Id product = plain(Op::Mul, {map[old.args[0]], integer(old.type, Int128{1} << in[old.args[1]].imm)});
+      out.insts[product].name = old.name;
+      return product;
+    }
+    if (fact.natural && old.op != Op::Shl) return natural_division(mapped(id));
     const Id made = copy(id);
     out.insts[made].plain |= fact.plain;
     return made;

@@ -1,5 +1,6 @@
 // Questions about loops that several passes ask.
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "codegen/passes/passes.hpp"
@@ -97,6 +98,18 @@ std::optional<std::int64_t> constant_trips(const Function& function, Id loop, st
   const auto [first, limit, step] = bounds;
   const Int128 trips = step > 0 && limit > first ? (limit - first + step - 1) / step : 0;
   return trips <= most ? std::optional(static_cast<std::int64_t>(trips)) : std::nullopt;
+}
+
+std::vector<bool> holds_barrier(const Function& function) {
+  std::vector<bool> holds(function.insts.size());
+  for (auto id = static_cast<Id>(holds.size()); id-- > 0;) {
+    holds[id] = is_block_wide(function[id].op);
+    for (const BodyId body : function[id].bodies) {
+      if (body != none && std::ranges::any_of(function.bodies[body], [&](Id inner) { return holds[inner]; }))
+        holds[id] = true;
+    }
+  }
+  return holds;
 }
 
 std::vector<bool> precedes_collective(const Function& function) {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "codegen/lower.hpp"
+#include "ir/typed/uniformity.hpp"
 
 /// The passes, from IR to IR. codegen/lower.cpp has their order, and why it is that.
 namespace kernsmith::codegen {
@@ -58,8 +59,35 @@ Function flatten_arrays(const Function& function, const Target& target, ir::Inte
 /// Leaves a wide access only where it is aligned, of 16 bytes at most, and the target has such accesses.
 Function split_wide_accesses(const Function& function, const Target& target, const Variant& variant);
 
+// For the CPU, which runs the code between two barriers as a loop over the threads. A barrier costs nothing there, so
+// these passes add some to say where such a loop should end.
+
+/// Unrolls the loops with a small constant count.
+Function unroll_loops(const Function& function);
+/// Turns a `while` that only counts upwards into a `for`.
+Function recover_counted_loops(const Function& function);
+/// Makes a block's threads take each step of a strided loop together, so that they walk memory in order.
+Function step_together(const Function& function, const Dim3& block);
+
+enum class Guess : std::uint8_t {
+  Interior,  ///< That guards, clamps and checks go the usual way for all threads of the block.
+  OneRow,    ///< That an index divided by a size gives one quotient for all of them.
+};
+/// Adds a copy of the code for the blocks of which the guess is true. The If that picks it has `imm` 1 if the other
+/// side will be rare.
+Function speculate(const Function& function, const Dim3& block, Guess guess);
+
+/// For each instruction, whether all threads of the block must pass it as one: a barrier, a uniform exit from what
+/// holds one, or a construct that holds either.
+std::vector<bool> find_joint(const Function& function, const ir::Uniformity& uniformity);
+/// Leaves no exit from the kernel or from a joint construct that is not itself joint.
+Function confine_exits(const Function& function, const Dim3& block);
+
 /// How often a loop's body runs, if that is a constant no greater than `most` and only a `break` could cut it short.
 std::optional<std::int64_t> constant_trips(const Function& function, ir::Id loop, std::int64_t most);
+
+/// For each instruction, whether it is a barrier or holds one.
+std::vector<bool> holds_barrier(const Function& function);
 
 /// For each instruction, whether a barrier or a warp operation may run after it.
 std::vector<bool> precedes_collective(const Function& function);

@@ -308,9 +308,14 @@ class Walk {
   Linear unless_wrapped(Id id, const std::optional<Linear>& form, Interval exact) {
     const Interval type = Interval::of(function_[id].type);
     if (form) exact = {std::max(exact.low, facts_.range(*form).low), std::min(exact.high, facts_.range(*form).high)};
-    const bool is_arithmetic = function_[id].op != Op::Shl && function_[id].op != Op::Convert;
-    const bool fits = exact.within(type) || (function_[id].plain && is_arithmetic);
-    if (function_[id].op != Op::Shl) results[id].plain = fits && is_arithmetic;
+    const Inst& inst = function_[id];
+    const bool fits = exact.within(type) || (inst.plain && inst.op != Op::Shl);
+    if (inst.op == Op::Shl) {
+      results[id].natural = fits && results[id].plain;
+    } else {
+      // A conversion that widens says nothing by being plain.
+      results[id].plain = fits && (inst.op != Op::Convert || !Interval::of(function_[inst.args[0]].type).within(type));
+    }
     if (!fits) return facts_.add_unknown(type);
     return form ? *form : facts_.add_unknown({std::max(exact.low, type.low), std::min(exact.high, type.high)});
   }

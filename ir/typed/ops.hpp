@@ -57,7 +57,7 @@ constexpr bool is_comparison(Op op) { return op >= Op::Eq && op <= Op::Ge; }
 constexpr bool is_library_math(Op op) { return op >= Op::Exp && op <= Op::Hypot; }
 constexpr bool is_array(Op op) { return op >= Op::Buffer && op <= Op::Table; }
 constexpr bool is_atomic(Op op) { return info(op).rule == Rule::Atomic; }
-constexpr bool is_access(Op op) { return op == Op::Load || op == Op::Store || is_atomic(op); }
+constexpr bool is_access(Op op) { return (op >= Op::Load && op <= Op::Prefetch) || is_atomic(op); }
 constexpr bool is_warp_wide(Op op) { return info(op).effect == Effect::WarpWide; }
 constexpr bool is_block_wide(Op op) { return info(op).effect == Effect::BlockWide; }
 constexpr bool is_loop(Op op) { return op == Op::While || op == Op::For; }
@@ -100,7 +100,9 @@ enum class Builtin : std::uint8_t {
 inline constexpr std::size_t builtin_count = static_cast<std::size_t>(Builtin::Warp) + 1;
 
 /// The builtin for another axis, from the one for x.
-constexpr Builtin along(Builtin x, std::size_t axis) { return static_cast<Builtin>(static_cast<std::size_t>(x) + axis); }
+constexpr Builtin along(Builtin x, std::size_t axis) {
+  return static_cast<Builtin>(static_cast<std::size_t>(x) + axis);
+}
 /// For a builtin that has one.
 constexpr std::size_t axis_of(Builtin builtin) { return static_cast<std::size_t>(builtin) % 3; }
 /// Such as "thread_idx.x".

@@ -1,0 +1,143 @@
+#include "backends/cpu/workers.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "runtime/host.hpp"
+
+namespace kernsmith::cpu {
+namespace {
+
+void pause_briefly() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#else
+  asm volatile("yield");
+#endif
+}
+
+/// Spins for about as long as waking a thread takes, so that launches in a row do not pay for that, and then sleeps.
+void wait_for_change(const std::atomic<std::uint32_t>& value, std::uint32_t old) {
+  const auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+  while (value.load() == old) {
+    for (int i = 0; i < 16; ++i) pause_briefly();
+    if (std::chrono::steady_clock::now() > until) value.wait(old);
+  }
+}
+
+/// Each worker starts on a run of blocks of its own, the same in each launch, so that its data is still in its cache.
+/// When that is done it helps with the others'.
+class Pool {
+ public:
+  const std::uint32_t generation = runtime::fork_generation();
+  std::mutex in_use;
+
+  void run(Job& job, std::int64_t first, std::int64_t last, std::int64_t grain, int workers) {
+    job_ = &job;
+    grain_ = grain;
+    workers_ = grow_to(workers);
+    const std::int64_t each = (last - first + workers_ - 1) / workers_;
+    for (int i = 0; i < workers_; ++i) {
+      shares_[i].next.store(std::min(first + i * each, last), std::memory_order_relaxed);
+      shares_[i].end = std::min(first + (i + 1) * each, last);
+    }
+    is_open_ = true;
+    ++launches_;
+    launches_.notify_all();
+    work(0);
+    // A helper that has not woken by now finds the job closed, so nobody waits for it.
+    is_open_ = false;
+    for (std::uint32_t busy = busy_; busy != 0; busy = busy_) wait_for_change(busy_, busy);
+  }
+
+ private:
+  struct alignas(128) Share {
+    std::atomic<std::int64_t> next;
+    std::int64_t end = 0;
+  };
+
+  /// Gives the number of workers that there are; the system may refuse more threads.
+  int grow_to(int workers) {
+    if (std::ssize(shares_) >= workers) return workers;
+    // Signals are for the program's own threads.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    try {
+      for (; std::ssize(shares_) < workers; shares_.emplace_back()) {
+        std::thread([this, index = static_cast<int>(shares_.size()), seen = launches_.load()] {
+          help(index, seen);
+        }).detach();
+      }
+    } catch (const std::system_error&) {
+      workers = static_cast<int>(shares_.size());
+    }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    return workers;
+  }
+
+  void help(int index, std::uint32_t seen) {
+    for (;;) {
+      wait_for_change(launches_, seen);
+      seen = launches_;
+      ++busy_;
+      if (is_open_ && index < workers_) work(index);
+      if (--busy_ == 0) busy_.notify_one();
+    }
+  }
+
+  void work(int index) {
+    for (int turn = 0; turn < workers_; ++turn) {
+      Share& share = shares_[(index + turn) % workers_];
+      for (std::int64_t first = share.next.load(std::memory_order_relaxed); first < share.end;) {
+        // Pieces shrink towards the end, so that all finish together however uneven the blocks are.
+        const std::int64_t last = std::min(first + std::max(grain_, (share.end - first) / 8), share.end);
+        if (!share.next.compare_exchange_weak(first, last, std::memory_order_relaxed)) continue;
+        if (!job_->run(first, last)) return;
+        first = share.next.load(std::memory_order_relaxed);
+      }
+    }
+  }
+
+  Job* job_ = nullptr;
+  std::int64_t grain_ = 1;
+  int workers_ = 1;
+  std::deque<Share> shares_{1};
+  std::atomic<bool> is_open_{false};
+  alignas(128) std::atomic<std::uint32_t> launches_{0};
+  alignas(128) std::atomic<std::uint32_t> busy_{0};
+};
+
+/// It is never destroyed, as its threads sleep in it. They do not survive a `fork`, so a child makes another.
+Pool& current_pool() {
+  static std::atomic<Pool*> current{new Pool};
+  Pool* pool = current.load();
+  if (pool->generation == runtime::fork_generation()) return *pool;
+  auto fresh = std::make_unique<Pool>();
+  return current.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
+}
+
+}  // namespace
+
+void run_in_parallel(Job& job, std::int64_t first, std::int64_t last, std::int64_t grain, int workers) {
+  Pool& pool = current_pool();
+  // While another launch has the helpers, this thread gets on alone.
+  while (first < last) {
+    if (const std::unique_lock lock(pool.in_use, std::try_to_lock); lock) {
+      return pool.run(job, first, last, grain, static_cast<int>(std::min<std::int64_t>(workers, last - first)));
+    }
+    const std::int64_t next = std::min(first + std::max(grain, (last - first) / 16), last);
+    if (!job.run(first, next)) return;
+    first = next;
+  }
+}
+
+}  // namespace kernsmith::cpu

@@ -1,0 +1,337 @@
+// Loads and stores. Masked stores and gathers are slow on many processors, so each is the last resort.
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/cpu/group.hpp"
+
+namespace kernsmith::codegen::cpu {
+
+using namespace ir;
+
+namespace {
+
+// A view of a buffer may start at any element, and foreign memory anywhere.
+const llvm::Align unaligned(1);
+
+}  // namespace
+
+Group::Access Group::access(const Inst& inst, std::size_t part) {
+  const Inst& array = function_[inst.target];
+  Access access{inst,
+                array,
+                nullptr,
+                at(inst.args[0], part),
+                function_[inst.args[0]].type,
+                masks_[part],
+                simd_.scalar_type(inst.type),
+                array.op == Op::Shared || array.op == Op::Private};
+  Lanes& index = access.index;
+  if (!is_index(access.index_type)) throw InternalError("an offset has a narrow type");
+  if (index.vector == nullptr && !index.is_exact) {
+    // The offsets of active lanes are small and not negative, so none of them has wrapped relative to the first.
+    constexpr std::int64_t near = 1 << 20;
+    const std::optional<std::int64_t> stride = index.constant_stride();
+    if (stride && std::abs(*stride) < near && std::abs(index.offset) < near) {
+      if (index.base != nullptr) index.base = b.CreateSExt(b.CreateTrunc(index.base, b.getInt32Ty()), b.getInt64Ty());
+    } else {
+      index = index.is_same() ? simd_.same(simd_.scalar(index, Type::I32), Type::I32)
+                              : Lanes{.vector = simd_.vector(index, Type::I32)};
+    }
+    index.is_exact = true;
+  }
+  if (array.op != Op::Private) {
+    access.memory = frame_.array(inst.target);
+    return access;
+  }
+
+  const bool is_kept = plan_.is_kept[inst.target];
+  Value* arrays = frame_.private_arrays(inst.target, is_kept ? plan_.tiling.parts() : static_cast<int>(parts_.size()));
+  Value* number = is_kept ? parts_[part].number : b.getInt64(part);
+  access.memory =
+      b.CreateGEP(b.getInt8Ty(), arrays, b.CreateMul(number, b.getInt64(frame_.private_bytes_per_part(array))));
+  const Inst times{.op = Op::Mul, .args = {inst.args[0], inst.args[0]}, .plain = true};
+  const Inst plus{.op = Op::Add, .args = times.args, .plain = true};
+  index = simd_.arithmetic(function_, times, std::array{index, Lanes{.offset = simd_.lanes}}, access.mask);
+  index = simd_.arithmetic(function_, plus, std::array{index, Lanes{.stride = b.getInt64(1)}}, access.mask);
+  return access;
+}
+
+void Group::declare_private(Id id) {
+  const Inst& array = function_[id];
+  const bool is_kept = plan_.is_kept[id];
+  const std::int64_t bytes = frame_.private_bytes_per_part(array);
+  Value* arrays = frame_.private_arrays(id, is_kept ? plan_.tiling.parts() : static_cast<int>(parts_.size()));
+  for (std::size_t part = 0; part < parts_.size(); ++part) {
+    Value* memory = b.CreateGEP(b.getInt8Ty(), arrays,
+                                b.CreateMul(is_kept ? parts_[part].number : b.getInt64(part), b.getInt64(bytes)));
+    b.CreateMemSet(memory, b.getInt8(0), bytes, unaligned);
+  }
+}
+
+Value* Group::address(const Access& access, std::int64_t lane) {
+  const Lanes& index = access.index;
+  Value* first = index.base == nullptr ? access.memory : b.CreateGEP(access.element, access.memory, index.base);
+  if (const std::optional<std::int64_t> stride = index.constant_stride())
+    return b.CreateConstGEP1_64(access.element, first, index.offset + lane * *stride);
+  return b.CreateConstGEP1_64(
+      access.element, b.CreateGEP(access.element, first, b.CreateMul(index.stride, b.getInt64(lane))), index.offset);
+}
+
+/// The index of a part that is wholly idle may be anything.
+Value* Group::safe_address(const Access& access, Value* address) {
+  if (llvm::isa<llvm::Constant>(access.mask) || parts_.size() == 1) return address;
+  const std::int64_t offset = access.index.offset;
+  const std::int64_t count = function_.element_count(access.array) * (access.array.op == Op::Private ? simd_.lanes : 1);
+  if (access.is_own && access.index.base == nullptr && offset >= 0 && offset < count) return address;
+  return b.CreateSelect(simd_.any(access.mask), address, access.memory);
+}
+
+llvm::SmallVector<Value*, 16> Group::lane_addresses(const Access& access, Value* indices) {
+  llvm::SmallVector<Value*, 16> addresses;
+  // Two 32-bit offsets leave a vector in one move, and those of active lanes are not negative.
+  const bool in_pairs = indices != nullptr && size_of(access.index_type) == 4 && simd_.lanes > 1;
+  Value* pairs =
+      in_pairs ? b.CreateBitCast(indices, llvm::FixedVectorType::get(b.getInt64Ty(), simd_.lanes / 2)) : nullptr;
+  for (int lane = 0; lane < simd_.lanes; ++lane) {
+    if (indices == nullptr) {
+      addresses.push_back(address(access, lane));
+      continue;
+    }
+    Value* offset = b.CreateExtractElement(in_pairs ? pairs : indices, in_pairs ? lane / 2 : lane);
+    if (in_pairs) offset = lane % 2 == 0 ? b.CreateAnd(offset, 0xFFFF'FFFF) : b.CreateLShr(offset, 32);
+    addresses.push_back(b.CreateGEP(access.element, access.memory, offset));
+  }
+  return addresses;
+}
+
+std::optional<std::map<std::int64_t, std::vector<int>>> Group::chunks(const Access& access) {
+  if (access.array.op != Op::Shared || access.index.base != nullptr) return std::nullopt;
+  const bool in_registers = plan_.may_live_in_registers[access.inst.target];
+  if (!in_registers && (access.index.constant_stride() == 1 || access.index.is_same())) return std::nullopt;
+  const auto indices = simd_.constants(simd_.vector(access.index, access.index_type));
+  if (!indices) return std::nullopt;
+  const auto active = simd_.constants(access.mask);
+  std::map<std::int64_t, std::vector<int>> touched;  // for each lane, the chunk's element or -1
+  for (int lane = 0; lane < simd_.lanes; ++lane) {
+    const std::int64_t index = (*indices)[lane];
+    if ((active && (*active)[lane] == 0) || index < 0 || index >= function_.element_count(access.array)) continue;
+    touched.try_emplace(index - index % simd_.lanes, simd_.lanes, -1).first->second[lane] =
+        static_cast<int>(index % simd_.lanes);
+  }
+  constexpr std::size_t most_worth_shuffling = 4;
+  if (!in_registers && touched.size() > most_worth_shuffling) return std::nullopt;
+  return touched;
+}
+
+Lanes Group::load(const Access& access) {
+  const Type type = access.inst.type;
+  llvm::FixedVectorType* whole = simd_.vector_type(type);
+  if (const auto touched = chunks(access)) {
+    Value* result = llvm::Constant::getNullValue(whole);
+    for (const auto& [first, elements] : *touched) {
+      Value* chunk = b.CreateAlignedLoad(whole, b.CreateConstGEP1_64(access.element, access.memory, first), unaligned);
+      if (access.index.is_same()) return simd_.same(b.CreateExtractElement(chunk, access.index.offset - first), type);
+      std::vector<int> picks(simd_.lanes);
+      for (int lane = 0; lane < simd_.lanes; ++lane)
+        picks[lane] = elements[lane] < 0 ? lane : simd_.lanes + elements[lane];
+      // Idle lanes take whatever makes the shuffle simplest: the same turn as the first active lane.
+      const auto active = std::ranges::find_if(elements, [](int element) { return element >= 0; });
+      for (int lane = 0; touched->size() == 1 && lane < simd_.lanes; ++lane) {
+        const int turned = lane + *active - static_cast<int>(active - elements.begin());
+        if (elements[lane] < 0) picks[lane] = simd_.lanes + (turned & (simd_.lanes - 1));
+      }
+      result = b.CreateShuffleVector(result, chunk, picks);
+    }
+    return access.index.is_same() ? simd_.same(llvm::Constant::getNullValue(access.element), type)
+                                  : Lanes{.vector = result};
+  }
+  if (access.index.is_same())
+    return simd_.same(b.CreateAlignedLoad(access.element, safe_address(access, address(access)), unaligned), type);
+  const std::optional<std::int64_t> stride = access.index.constant_stride();
+  if (stride == 1) return {.vector = load_run(access)};
+  constexpr std::int64_t widest_worth_shuffling = 4;
+  if (stride && std::abs(*stride) <= widest_worth_shuffling && Simd::is_full(access.mask))
+    return {.vector = load_strided(access, *stride)};
+  return {.vector = gather(access)};
+}
+
+Value* Group::load_run(const Access& access) {
+  llvm::FixedVectorType* whole = simd_.vector_type(access.inst.type);
+  if (Simd::is_full(access.mask)) return b.CreateAlignedLoad(whole, address(access), unaligned);
+  if (access.is_own) return b.CreateAlignedLoad(whole, safe_address(access, address(access)), unaligned);
+  if (simd_.features.has_masked_moves && size_of(access.inst.type) >= 4) {
+    return b.CreateMaskedLoad(whole, address(access), unaligned, simd_.bits(access.mask),
+                              llvm::Constant::getNullValue(whole));
+  }
+  Value* cell = frame_.cell(whole);
+  Value* is_whole = simd_.all(access.mask);
+  frame_.when(is_whole, [&] { b.CreateStore(b.CreateAlignedLoad(whole, address(access), unaligned), cell); });
+  frame_.when(b.CreateNot(is_whole), [&] { b.CreateStore(gather(access), cell); });
+  return b.CreateLoad(whole, cell);
+}
+
+/// Whole vectors that cover the elements and reach no further, and a shuffle of each.
+Value* Group::load_strided(const Access& access, std::int64_t stride) {
+  llvm::FixedVectorType* whole = simd_.vector_type(access.inst.type);
+  const std::int64_t lowest = std::min<std::int64_t>(0, stride * (simd_.lanes - 1));
+  const std::int64_t span = std::abs(stride) * (simd_.lanes - 1) + 1;
+  Value* result = llvm::PoisonValue::get(whole);
+  for (std::int64_t covered = 0; covered < span; covered += simd_.lanes) {
+    const std::int64_t start = lowest + std::min(covered, span - simd_.lanes);
+    std::vector<int> picks(simd_.lanes);
+    for (int lane = 0; lane < simd_.lanes; ++lane) {
+      const std::int64_t within = lane * stride - start;
+      picks[lane] = within >= 0 && within < simd_.lanes ? simd_.lanes + static_cast<int>(within) : lane;
+    }
+    result = b.CreateShuffleVector(
+        result, b.CreateAlignedLoad(whole, b.CreateConstGEP1_64(access.element, address(access), start), unaligned),
+        picks);
+  }
+  return result;
+}
+
+Value* Group::gather(const Access& access) {
+  if (access.index.constant_stride() != 1)
+    remark(access.inst, "neighbouring threads read elements that lie apart, so this is a gather");
+  llvm::FixedVectorType* whole = simd_.vector_type(access.inst.type);
+  const bool has_rule = access.index.vector == nullptr && Simd::is_full(access.mask);
+  Value* indices = has_rule ? nullptr : simd_.vector(access.index, access.index_type);
+  if (!has_rule && simd_.features.has_fast_gather && size_of(access.inst.type) >= 4 && simd_.lanes >= 4) {
+    return b.CreateMaskedGather(whole, b.CreateGEP(access.element, access.memory, indices), unaligned,
+                                simd_.bits(access.mask), llvm::Constant::getNullValue(whole));
+  }
+  // Idle lanes read the first element, which is there since an active lane's is.
+  if (!has_rule) indices = simd_.blend(access.mask, indices, llvm::Constant::getNullValue(indices->getType()));
+  Value* result = llvm::PoisonValue::get(whole);
+  std::uint64_t lane = 0;
+  for (Value* each : lane_addresses(access, indices))
+    result = b.CreateInsertElement(result, b.CreateAlignedLoad(access.element, each, unaligned), lane++);
+  return result;
+}
+
+void Group::store(const Access& access, const Lanes& value) {
+  const Type type = access.inst.type;
+  if (const auto touched = chunks(access)) {
+    Value* values = simd_.vector(value, type);
+    for (const auto& [first, elements] : *touched) {
+      if (!llvm::isa<llvm::Constant>(access.mask) && std::ranges::any_of(elements, [&](int each) {
+            return each >= 0 && std::ranges::count(elements, each) > 1;
+          })) {
+        return scatter(access, values);
+      }
+      Value* place = b.CreateConstGEP1_64(access.element, access.memory, first);
+      std::vector<int> picks(simd_.lanes);
+      std::iota(picks.begin(), picks.end(), 0);
+      for (int lane = 0; lane < simd_.lanes; ++lane) {
+        if (elements[lane] >= 0) picks[elements[lane]] = simd_.lanes + lane;
+      }
+      Value* old = b.CreateAlignedLoad(values->getType(), place, unaligned);
+      Value* merged = b.CreateShuffleVector(old, values, picks);
+      if (!llvm::isa<llvm::Constant>(access.mask))
+        merged = simd_.blend(b.CreateShuffleVector(simd_.no_lanes(), access.mask, picks), merged, old);
+      b.CreateAlignedStore(merged, place, unaligned);
+    }
+    return;
+  }
+  const auto active = simd_.constants(access.mask);
+  if (access.index.is_same() && (value.is_same() || active)) {
+    // Only one thread can store here without a race.
+    const auto lane = active ? std::ranges::find(*active, -1) - active->begin() : 0;
+    Value* stored =
+        value.is_same() ? simd_.scalar(value, type) : b.CreateExtractElement(simd_.vector(value, type), lane);
+    return frame_.when(active ? b.getTrue() : simd_.any(access.mask),
+                       [&] { b.CreateAlignedStore(stored, address(access), unaligned); });
+  }
+  Value* values = simd_.vector(value, type);
+  const std::optional<std::int64_t> stride = access.index.constant_stride();
+  if (stride == 1) return store_run(access, values);
+  if (stride != -1 || !Simd::is_full(access.mask)) return scatter(access, values);
+  b.CreateAlignedStore(b.CreateVectorReverse(values), address(access, simd_.lanes - 1), unaligned);
+}
+
+void Group::store_run(const Access& access, Value* values) {
+  if (access.is_own && !Simd::is_full(access.mask)) {
+    Value* place = safe_address(access, address(access));
+    b.CreateAlignedStore(simd_.blend(access.mask, values, b.CreateAlignedLoad(values->getType(), place, unaligned)),
+                         place, unaligned);
+    return;
+  }
+  if (llvm::isa<llvm::Constant>(access.mask) && !Simd::is_full(access.mask)) {
+    const auto active = simd_.constants(access.mask);
+    for (int lane = 0; lane < simd_.lanes;) {
+      const auto count = static_cast<int>(std::find(active->begin() + lane, active->end(), 0) - active->begin()) - lane;
+      std::vector<int> run(count);
+      std::iota(run.begin(), run.end(), lane);
+      if (count > 0) b.CreateAlignedStore(b.CreateShuffleVector(values, run), address(access, lane), unaligned);
+      lane += count + 1;
+    }
+    return;
+  }
+  Value* is_whole = simd_.all(access.mask);
+  frame_.when(Simd::is_full(access.mask) ? b.getTrue() : is_whole,
+              [&] { b.CreateAlignedStore(values, address(access), unaligned); });
+  if (Simd::is_full(access.mask)) return;
+  frame_.when(b.CreateNot(is_whole), [&] {
+    if (!simd_.features.has_masked_moves || size_of(access.inst.type) < 4) return scatter(access, values);
+    frame_.when(simd_.any(access.mask),
+                [&] { b.CreateMaskedStore(values, address(access), unaligned, simd_.bits(access.mask)); });
+  });
+}
+
+void Group::scatter(const Access& access, Value* values) {
+  if (access.index.constant_stride() != 1 && !access.index.is_same())
+    remark(access.inst, "neighbouring threads write elements that lie apart, so this is a scatter");
+  if (const auto active = simd_.constants(access.mask)) {
+    const auto addresses = lane_addresses(access, access.index.vector);
+    for (int lane = 0; lane < simd_.lanes; ++lane) {
+      if ((*active)[lane] != 0) b.CreateAlignedStore(b.CreateExtractElement(values, lane), addresses[lane], unaligned);
+    }
+    return;
+  }
+  each_lane(access.mask, std::array{simd_.vector(access.index, access.index_type), values},
+            [&](Value* /*lane*/, std::span<Value* const> each) {
+              b.CreateAlignedStore(each[1], b.CreateGEP(access.element, access.memory, each[0]), unaligned);
+            });
+}
+
+void Group::prefetch(const Inst& inst) {
+  constexpr std::size_t cache_line = 64;
+  const std::size_t parts_per_line = std::max<std::size_t>(cache_line / (size_of(inst.type) * simd_.lanes), 1);
+  for (std::size_t part = 0; part < parts_.size(); part += parts_per_line) {
+    const Access ahead = access(inst, part);
+    if (is_idle(part) || ahead.index.constant_stride() != 1) continue;
+    b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()},
+                      {address(ahead), b.getInt32(0), b.getInt32(3), b.getInt32(1)});
+  }
+}
+
+void Group::each_lane(Value* mask, std::span<Value* const> vectors,
+                      const std::function<void(Value*, std::span<Value* const>)>& write) {
+  llvm::SmallVector<Value*> spilt;
+  for (Value* vector : vectors) {
+    if (vector->getType()->isIntOrIntVectorTy(1)) vector = b.CreateSExt(vector, simd_.vector_type(Type::I8));
+    spilt.push_back(vector);
+  }
+  llvm::SmallVector<Value*> cells;
+  for (std::size_t i = 0; i < spilt.size(); ++i) b.CreateStore(spilt[i], cells.emplace_back(frame_.spill_cell(i)));
+  Value* remaining = frame_.cell(b.getInt32Ty());
+  b.CreateStore(b.CreateZExt(simd_.packed(mask), b.getInt32Ty()), remaining);
+
+  llvm::BasicBlock* head = frame_.new_block("lanes");
+  frame_.fall_into(head);
+  Value* bits = b.CreateLoad(b.getInt32Ty(), remaining);
+  frame_.when(b.CreateIsNotNull(bits), [&] {
+    Value* lane = b.CreateZExt(b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, bits, b.getTrue()), b.getInt64Ty());
+    b.CreateStore(b.CreateAnd(bits, b.CreateSub(bits, b.getInt32(1))), remaining);
+    llvm::SmallVector<Value*> elements;
+    for (std::size_t i = 0; i < spilt.size(); ++i) {
+      llvm::Type* element = spilt[i]->getType()->getScalarType();
+      elements.push_back(b.CreateLoad(element, b.CreateGEP(element, cells[i], lane)));
+    }
+    write(lane, elements);
+    b.CreateBr(head);
+  });
+}
+
+}  // namespace kernsmith::codegen::cpu

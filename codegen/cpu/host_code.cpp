@@ -1,0 +1,154 @@
+#include "codegen/cpu/host_code.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include <fmt/core.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/TargetParser/Host.h>
+
+#include "codegen/clike/dialect.hpp"
+#include "codegen/cpu/blocks.hpp"
+#include "codegen/llvm/machine.hpp"
+#include "ir/spelling.hpp"
+#include "ir/typed/evaluate.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+struct Processor {
+  std::string triple;
+  std::string name;
+  std::string features;
+};
+
+const Processor& this_machine() {
+  static const Processor processor = [] {
+    std::vector<std::string> features;
+    for (const auto& feature : llvm::sys::getHostCPUFeatures())
+      features.push_back((feature.second ? "+" : "-") + feature.first().str());
+    std::ranges::sort(features);
+    Processor found{llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), {}};
+    for (const std::string& feature : features) found.features += (found.features.empty() ? "" : ",") + feature;
+    return found;
+  }();
+  return processor;
+}
+
+Processor processor_for(const std::string& arch) {
+  constexpr const char* x86 = "x86_64-unknown-linux-gnu";
+  if (arch.empty() || arch == "native") return this_machine();
+  if (arch == "x86-64") return {x86, "x86-64", ""};
+  if (arch == "avx2") return {x86, "x86-64-v3", ""};
+  if (arch == "avx512") return {x86, "x86-64-v4", ""};
+  if (arch == "aarch64") return {"aarch64-unknown-linux-gnu", "generic", "+neon"};
+  throw ArgumentError(
+      fmt::format("{} is not a CPU architecture; there are native, x86-64, avx2, avx512 and aarch64", ir::quote(arch)));
+}
+
+std::unique_ptr<llvm::TargetMachine> machine_for(const Processor& processor) {
+  register_host_targets();
+  return make_machine(processor.triple, processor.name, processor.features, llvm::CodeGenOptLevel::Default);
+}
+
+cpu::Features features_of(const llvm::TargetMachine& machine) {
+  if (!machine.getTargetTriple().isX86()) return {.has_f16_conversion = true};
+  const auto has = [&](const char* features) { return machine.getMCSubtargetInfo()->checkFeatures(features); };
+  const bool has_avx512 = has("+avx512f,+avx512bw,+avx512dq,+avx512vl");
+  return {.vector_bytes = has_avx512     ? 64
+                          : has("+avx2") ? 32
+                                         : 16,
+          .has_mask_registers = has_avx512,
+          .has_masked_moves = has("+avx2"),
+          .has_fast_gather = has("+avx2,+fast-gather"),
+          .has_f16_conversion = has("+f16c"),
+          .is_x86 = true};
+}
+
+// The code is vectorised and unrolled already, so it needs little but variables in registers and repeated work shared.
+// InstCombine is left out: it is slow, and would narrow masks to vectors of i1.
+constexpr std::string_view passes =
+    "function(sroa,early-cse<memssa>,simplifycfg,sroa,loop-mssa(licm<allowspeculation>,loop-rotate),early-cse<memssa>,"
+    "dse,adce,simplifycfg)";
+
+}  // namespace
+
+void register_host_targets() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+}
+
+Generated host_code(const std::vector<Kernel>& kernels, const GenerateOptions& options, const std::string& arch,
+                    HostFormat format) {
+  const ir::DefaultFloatMode mode;
+  const std::unique_ptr<llvm::TargetMachine> machine = machine_for(processor_for(arch));
+  const cpu::Features features = features_of(*machine);
+  Target target{.runs_blocks_as_loops = true,
+                .has_warps = true,
+                .has_float_atomic_add = true,
+                .has_f16_conversion = features.has_f16_conversion,
+                .has_reverse_bits = true};
+  if (features.is_x86) target.approximates = {ir::Op::Rsqrt};
+
+  std::vector<Lowered> lowered;
+  lowered.reserve(kernels.size());
+  for (const Kernel& kernel : kernels) lowered.push_back(lower(kernel.checked(), target, options));
+  // CUDA's list holds the C library's names, which an object file must keep clear of too.
+  name_entries(lowered, cuda_taken_names());
+
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(format != HostFormat::LlvmIr);
+  const std::unique_ptr<llvm::Module> module = make_module(context, *machine);
+  Generated generated;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    cpu::emit_kernel(*module, kernels[i].checked(), lowered[i], features, options);
+    generated.kernels.push_back(std::move(lowered[i].interface));
+  }
+  for (llvm::Function& function : *module) {
+    if (function.isDeclaration()) continue;
+    function.addFnAttr("target-cpu", machine->getTargetCPU());
+    function.addFnAttr("target-features", machine->getTargetFeatureString());
+  }
+  run_passes(*module, *machine, passes);
+  if (format == HostFormat::LlvmIr) {
+    llvm::raw_string_ostream out(generated.code);
+    module->print(out, nullptr);
+  } else {
+    generated.code = emit_file(
+        *module, *machine,
+        format == HostFormat::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile);
+  }
+  return generated;
+}
+
+std::string host_target_description(const std::string& arch) {
+  const Processor processor = processor_for(arch);
+  return fmt::format("{} {} {} LLVM {}", processor.triple, processor.name, processor.features, LLVM_VERSION_STRING);
+}
+
+bool host_can_run(const std::string& arch) {
+  const Processor wanted = processor_for(arch);
+  const Processor& here = this_machine();
+  if (llvm::Triple(wanted.triple).getArch() != llvm::Triple(here.triple).getArch()) return false;
+  const auto has = [&](std::initializer_list<const char*> features) {
+    return std::ranges::all_of(features, [&](const char* feature) {
+      return (here.features + ",").find(fmt::format("+{},", feature)) != std::string::npos;
+    });
+  };
+  if (arch != "avx2" && arch != "avx512") return true;
+  return has({"avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}) &&
+         (arch == "avx2" || has({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}));
+}
+
+}  // namespace kernsmith::codegen

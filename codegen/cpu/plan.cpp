@@ -1,0 +1,189 @@
+#include "codegen/cpu/plan.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "codegen/passes/passes.hpp"
+
+namespace kernsmith::codegen::cpu {
+
+using namespace ir;
+
+namespace {
+
+// In vector instructions. They bound the time that LLVM takes, and were chosen by measuring the benchmarks.
+constexpr int largest_unrolled_stretch = 1100;
+constexpr int largest_unrolled_kernel = 6000;
+constexpr int most_recomputed = 32;
+constexpr int most_elements_in_registers = 1024;
+
+bool is_free(Op op) { return is_leaf(op) || op == Op::Buffer || op == Op::Shared || op == Op::Table; }
+
+}  // namespace
+
+struct Plan::Profile {
+  int size = 0;
+  int loops = 0;
+  int variables = 0;  // that differ between threads
+  int shared_loads = 0;
+  bool has_warps = false;
+  bool has_atomics = false;
+  bool depends_on_thread = false;
+  bool gains_from_constants = false;
+};
+
+Plan::Plan(const Function& function, const Dim3& block, int vector_bytes)
+    : function(function),
+      uniformity(function, block),
+      is_joint(find_joint(function, uniformity)),
+      recomputed(function.insts.size()),
+      is_kept(function.insts.size()),
+      may_live_in_registers(function.insts.size()),
+      keeps_stride(function.insts.size(), true),
+      is_used(function.insts.size()),
+      cost_(function.insts.size()),
+      is_positional_(function.insts.size()),
+      imported_by_(function.insts.size(), none),
+      unrolling_budget_(largest_unrolled_kernel) {
+  for (Id id = 0; id < function.insts.size(); ++id) {
+    const Inst& inst = function[id];
+    for (const Id arg : inst.args) is_used[arg] = true;
+    if (inst.op == Op::Shared) may_live_in_registers[id] = function.element_count(inst) <= most_elements_in_registers;
+    is_positional_[id] =
+        inst.op == Op::Const || (inst.op == Op::Builtin && !is_uniform(id)) ||
+        (is_arithmetic(inst.op) && std::ranges::all_of(inst.args, [&](Id arg) { return is_positional_[arg]; }));
+    if (inst.op != Op::Set) continue;
+    const Inst& sum = function[inst.args[0]];
+    const bool adds_uniform = (sum.op == Op::Add || sum.op == Op::Sub) && is_uniform(sum.args[1]) &&
+                              function[sum.args[0]].op == Op::Get && function[sum.args[0]].target == inst.target;
+    if (!adds_uniform || uniformity.split(id) != Level::Block) keeps_stride[inst.target] = false;
+  }
+  tile(block, vector_bytes);
+  divide(function.top(), false);
+}
+
+void Plan::tile(const Dim3& block, int vector_bytes) {
+  const auto threads = static_cast<int>(block[0] * block[1] * block[2]);
+  while (tiling.axis < 2 && block[tiling.axis] == 1) ++tiling.axis;
+  tiling.row_length = static_cast<int>(block[tiling.axis]);
+  tiling.lanes = std::min<int>(vector_bytes / 4, std::bit_ceil<unsigned>(tiling.row_length));
+  const bool has_warps = std::ranges::any_of(function.insts, [](const Inst& inst) { return is_warp_wide(inst.op); });
+  tiling.packed = (tiling.row_length < 3 && threads > tiling.row_length) ||
+                  (has_warps && tiling.row_length % tiling.lanes != 0) ||
+                  (has_warps && tiling.row_length % warp_size != 0 && warp_size % tiling.row_length != 0);
+  if (tiling.packed) {
+    tiling.row_length = threads;
+    tiling.lanes = std::min<int>(vector_bytes / 4, std::bit_ceil<unsigned>(threads));
+  }
+  tiling.parts_per_row = (tiling.row_length + tiling.lanes - 1) / tiling.lanes;
+  tiling.rows = threads / tiling.row_length;
+}
+
+void Plan::divide(const Body& body, bool is_rare) {
+  for (auto first = body.begin(); first != body.end();) {
+    const auto last = std::find_if(first, body.end(), [&](Id id) { return is_joint[id]; });
+    if (first != last) describe({first, last}, is_rare);
+    if (last == body.end()) break;
+    const Inst& joint = function[*last];
+    for (const Id arg : joint.args) is_kept[arg] = !recomputed[arg];
+    recomputed[*last] = joint.op == Op::For;
+    for (std::size_t which = 0; which < 2 && joint.bodies[which] != none; ++which) {
+      divide(function.body(joint, which), is_rare || (joint.op == Op::If && joint.imm == 1 && which == 1));
+    }
+    first = last + 1;
+  }
+}
+
+void Plan::describe(std::span<const Id> insts, bool is_rare) {
+  Stretch& stretch = stretches[insts.front()] = {.insts = insts, .is_idle = true};
+  bool follows_check = false;
+  for (const Id id : insts) {
+    const Inst& inst = function[id];
+    // It would be worked out before the check that makes it safe.
+    const bool may_trap = follows_check && (inst.op == Op::Div || inst.op == Op::Rem) && is_integer(inst.type);
+    follows_check |= !is_pure(inst.op) && !is_free(inst.op);
+    for (const Id arg : inst.args) cost_[id] += cost_[arg];
+    cost_[id] =
+        is_uniform(id)
+            ? 0
+            : cost_[id] + (inst.op == Op::Div || inst.op == Op::Rem || inst.op == Op::Sqrt ? most_recomputed / 2 : 1);
+    recomputed[id] = is_free(inst.op) || (is_arithmetic(inst.op) && !may_trap && cost_[id] <= most_recomputed &&
+                                          std::ranges::all_of(inst.args, [&](Id arg) { return recomputed[arg]; }));
+    stretch.is_idle = stretch.is_idle && recomputed[id];
+  }
+  for (Id id = insts.front(), end = function.end_of(insts.back()); id < end; ++id) {
+    if (recomputed[id]) continue;
+    for (const Id arg : function[id].args) import(stretch, arg);
+    if (function[id].target != none && !is_exit(function[id].op)) import(stretch, function[id].target);
+  }
+  std::ranges::sort(stretch.imports);
+  if (!stretch.is_idle) schedule(stretch, is_rare);
+}
+
+void Plan::import(Stretch& stretch, Id used) {
+  const Id first = stretch.insts.front();
+  if ((used >= first && !recomputed[used]) || std::exchange(imported_by_[used], first) == first) return;
+  stretch.imports.push_back(used);
+  is_kept[used] = !recomputed[used];
+  if (!recomputed[used] || is_uniform(used)) return;
+  for (const Id arg : function[used].args) import(stretch, arg);
+}
+
+Plan::Profile Plan::profile(const Stretch& stretch) const {
+  Profile profile;
+  for (Id id = stretch.insts.front(), end = function.end_of(stretch.insts.back()); id < end; ++id) {
+    const Inst& inst = function[id];
+    if (recomputed[id] || is_free(inst.op)) continue;
+    const bool varies = !is_uniform(id) || inst.op == Op::Private || is_atomic(inst.op) || inst.op == Op::CallExtern ||
+                        (inst.op == Op::Set && !is_uniform(inst.target)) ||
+                        (inst.op == Op::Store && function[inst.target].op == Op::Private) ||
+                        std::ranges::any_of(inst.args, [&](Id arg) { return !is_uniform(arg); });
+    const bool is_shared = is_access(inst.op) && function[inst.target].op == Op::Shared;
+    const bool is_gathered = is_access(inst.op) && (is_atomic(inst.op) || !recomputed[inst.args[0]]);
+    profile.depends_on_thread |= varies;
+    profile.size += !varies                                        ? 0
+                    : is_atomic(inst.op)                           ? 4 * tiling.lanes
+                    : is_gathered && !is_positional_[inst.args[0]] ? 3
+                                                                   : 1;
+    profile.loops += is_loop(inst.op) ? 1 : 0;
+    profile.variables += inst.op == Op::Var && varies ? 1 : 0;
+    profile.shared_loads += is_shared && inst.op == Op::Load ? 1 : 0;
+    profile.has_warps |= is_warp_wide(inst.op);
+    profile.has_atomics |= is_atomic(inst.op);
+    profile.gains_from_constants |= (is_shared || inst.op == Op::If) && is_positional_[inst.args[0]];
+  }
+  return profile;
+}
+
+void Plan::schedule(Stretch& stretch, bool is_rare) {
+  const Profile work = profile(stretch);
+  stretch.runs_once = !work.depends_on_thread;
+  const int unrolled_size = work.size * tiling.parts();
+  stretch.is_unrolled = !is_rare && work.loops == 0 && work.gains_from_constants &&
+                        unrolled_size <= std::min(largest_unrolled_stretch, unrolling_budget_);
+  if (stretch.is_unrolled) unrolling_budget_ -= unrolled_size;
+
+  int wanted = work.size > 600 ? 1 : work.size > 150 ? 2 : 4;
+  if (work.loops == 0 && work.shared_loads >= 8 && work.size <= 150) wanted = 8;
+  if (work.loops != 0 && work.variables > 8) wanted = 2;
+  if (const char* forced = std::getenv("KS_U")) wanted = std::atoi(forced);
+  if (is_rare) wanted = std::min(wanted, work.loops != 0 ? 2 : 1);
+  if (stretch.is_unrolled || work.has_atomics) wanted = 1;
+  // A group is some of one row, or whole rows; and whole warps if it has warp operations.
+  const int unit = work.has_warps ? warp_size / tiling.lanes : 1;
+  stretch.group_parts = stretch.runs_once ? 1 : unit;
+  for (int parts = unit; parts <= wanted && !stretch.runs_once; parts += unit) {
+    if (tiling.parts() % parts == 0 && (tiling.parts_per_row % parts == 0 || parts % tiling.parts_per_row == 0))
+      stretch.group_parts = parts;
+  }
+  stretch.is_unrolled |= stretch.group_parts == tiling.parts();
+
+  for (Id id = stretch.insts.front(), end = function.end_of(stretch.insts.back()); id < end; ++id) {
+    const Inst& inst = function[id];
+    if (is_access(inst.op) && (!(stretch.is_unrolled || stretch.runs_once) || !is_positional_[inst.args[0]]))
+      may_live_in_registers[inst.target] = false;
+  }
+}
+
+}  // namespace kernsmith::codegen::cpu

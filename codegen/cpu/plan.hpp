@@ -1,0 +1,81 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/typed/uniformity.hpp"
+
+/// The CPU's code runs a block as loops over its threads.
+///
+/// The kernel is cut at its barriers into *stretches*. The control flow around them is *joint*: it is the same for all
+/// threads, and runs once. A stretch runs for one *group* of threads after another; a group is a few *parts*, whose
+/// instructions are interleaved to hide latency; and a part is one SIMD vector, a thread in each lane.
+namespace kernsmith::codegen::cpu {
+
+using ir::Id;
+
+/// How a block's threads lie in parts. A row of threads along `axis` fills whole parts, the last with idle lanes if
+/// need be, so that neighbouring lanes have neighbouring indices. If `packed`, the whole block is one such row.
+struct Tiling {
+  int lanes = 1;
+  std::size_t axis = 0;
+  bool packed = false;
+  int row_length = 1;
+  int parts_per_row = 1;
+  int rows = 1;
+
+  [[nodiscard]] int parts() const { return parts_per_row * rows; }
+};
+
+struct Stretch {
+  std::span<const Id> insts;
+  /// What it uses that is made elsewhere or is `recomputed`: values, variables and private arrays, in order.
+  std::vector<Id> imports;
+  int group_parts = 1;
+  bool is_idle = false;    ///< All that it holds is `recomputed`.
+  bool runs_once = false;  ///< All threads would do the same.
+  /// Each group has code of its own, in which the threads' indices are constants.
+  bool is_unrolled = false;
+};
+
+class Plan {
+ public:
+  Plan(const ir::Function& function, const Dim3& block, int vector_bytes);
+
+  const ir::Function& function;
+  const ir::Uniformity uniformity;
+  Tiling tiling;
+
+  std::vector<bool> is_joint;
+  /// It comes from the launch and the thread's index alone, so each stretch that needs it works it out.
+  std::vector<bool> recomputed;
+  /// A later stretch, or joint control flow, uses it, so it is kept in memory.
+  std::vector<bool> is_kept;
+  /// A shared array that only unrolled stretches touch.
+  std::vector<bool> may_live_in_registers;
+  /// A variable that only ever has something uniform added to it, by all threads at once.
+  std::vector<bool> keeps_stride;
+  std::vector<bool> is_used;
+  /// By their first instruction.
+  std::unordered_map<Id, Stretch> stretches;
+
+  [[nodiscard]] bool is_uniform(Id id) const { return uniformity.value(id) == ir::Level::Block; }
+
+ private:
+  struct Profile;
+
+  void tile(const Dim3& block, int vector_bytes);
+  void divide(const ir::Body& body, bool is_rare);
+  void describe(std::span<const Id> insts, bool is_rare);
+  void import(Stretch& stretch, Id used);
+  [[nodiscard]] Profile profile(const Stretch& stretch) const;
+  void schedule(Stretch& stretch, bool is_rare);
+
+  std::vector<int> cost_;            // of recomputing
+  std::vector<bool> is_positional_;  // it depends on the thread's index and constants alone
+  std::vector<Id> imported_by_;
+  int unrolling_budget_;
+};
+
+}  // namespace kernsmith::codegen::cpu

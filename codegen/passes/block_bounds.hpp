@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "ir/typed/rewriter.hpp"
+#include "ir/typed/uniformity.hpp"
+
+namespace kernsmith::codegen {
+
+/// A Rewriter that can write, at a point which all threads reach together, code for the least and the greatest value
+/// that some later integer takes in any of them.
+class BoundingRewriter : public ir::Rewriter {
+ protected:
+  BoundingRewriter(const ir::Function& function, const Dim3& block);
+
+  /// New values. `low` and `high` are i64, and mean something only if `valid` is `none` or true.
+  struct Bounds {
+    ir::Id low;
+    ir::Id high;
+    ir::Id valid = ir::none;
+    bool follows_block = false;  ///< They move with the block's place in the grid, or with a loop around the point.
+    bool spans_loop = false;     ///< They cover all steps of a loop whose count is not constant.
+  };
+
+  /// Begins a point. Old instructions before `first` have been rewritten, and the others have not.
+  void set_point(ir::Id first);
+  [[nodiscard]] ir::Id point() const { return point_; }
+  /// Nothing if the value depends on memory or variables that are read after the point.
+  std::optional<Bounds> bounds(ir::Id value, int depth = 0);
+  /// A uniform value, computed at the point; `none` if it cannot be.
+  ir::Id early(ir::Id value, int depth = 0);
+  /// Adds the operations after the point that `valid` shows not to wrap.
+  void collect_exact(ir::Id value, std::vector<ir::Id>& exact) const;
+
+  /// As `op`, but folded if the operands are constants.
+  ir::Id fold(ir::Op operation, ir::Id a, ir::Id b);
+  /// Of conditions, where `none` is true.
+  ir::Id both(ir::Id a, ir::Id b);
+  ir::Id number(ir::Int128 value) { return integer(Type::I64, value); }
+
+  [[nodiscard]] bool is_uniform(ir::Id value) const { return uniformity.value(value) == ir::Level::Block; }
+
+  const Dim3& block;
+  const ir::Uniformity uniformity;
+  const std::vector<bool> has_barrier;
+
+ private:
+  std::optional<Bounds> derive(ir::Id value, int depth);
+  std::optional<Bounds> arithmetic(const ir::Inst& inst, Bounds a, const Bounds& b);
+  std::optional<Bounds> counter(ir::Id loop, int depth);
+  Bounds product(Bounds a, const Bounds& b);
+  ir::Id lies_within(const Bounds& range, ir::Int128 low, ir::Int128 high);
+
+  ir::Id point_ = 0;
+  std::vector<bool> follows_block_;
+  std::unordered_map<ir::Id, std::optional<Bounds>> bounds_;
+  std::unordered_map<ir::Id, ir::Id> early_;
+};
+
+}  // namespace kernsmith::codegen

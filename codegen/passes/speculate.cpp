@@ -1,0 +1,304 @@
+// Most guards, clamps and checks are there for the edge of the data, and go one way for every thread of most blocks.
+// This pass guesses that way for each, writes one test of all the guesses from the least and greatest index in the
+// block, and follows it with two copies of the code. A wrong guess costs speed and nothing else.
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "codegen/passes/block_bounds.hpp"
+#include "codegen/passes/passes.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+class Speculator : public BoundingRewriter {
+ public:
+  Speculator(const Function& function, const Dim3& block, Guess guess)
+      : BoundingRewriter(function, block),
+        guess_(guess),
+        budget_(3 * std::min<std::size_t>(in.insts.size(), largest_kernel)) {
+    weight_before_.push_back(0);
+    for (const Inst& inst : in.insts) {
+      weight_before_.push_back(weight_before_.back() + (is_access(inst.op)                     ? 4
+                                                        : is_loop(inst.op)                     ? 20
+                                                        : is_leaf(inst.op) || is_exit(inst.op) ? 0
+                                                                                               : 1));
+    }
+  }
+
+  Function run() {
+    // Buffers stay in front of both copies.
+    const Body& top = in.top();
+    const auto rest = std::find_if(top.rbegin(), top.rend(), [&](Id id) { return in[id].op == Op::Buffer; }).base();
+    rewrite_body({top.begin(), rest});
+    region({rest, top.end()});
+    return std::move(out);
+  }
+
+ private:
+  static constexpr std::size_t largest_kernel = 6000;
+
+  /// What an instruction becomes in the copy where the guesses hold.
+  struct Decision {
+    enum class Kind : std::uint8_t { True, False, Operand, Passes, Exact, Quotient } kind;
+    Id value = none;  // the old operand, or the new quotient
+  };
+
+  // Writing the copies.
+
+  /// Code that all threads enter together.
+  void region(std::span<const Id> body) {
+    if (body.empty() || has_exited()) return;
+    const std::size_t size = in.end_of(body.back()) - body.front();
+    if (size > budget_ || uniformity.control(body.front()) != Level::Block) return rewrite_body(body);
+    set_point(body.front());
+    holds_ = none;
+    visited_.clear();
+    std::map<Id, Decision> before = decisions_;
+    gather(body, in.end_of(body.back()));
+    if (holds_ == none) return follow(body);
+
+    budget_ -= size;
+    const Id branch = construct({.op = Op::If, .args = {holds_}, .imm = guess_ == Guess::Interior ? 1U : 0U});
+    inside(branch, 0, [&] {
+      begin_copy(body);
+      follow(body);
+    });
+    decisions_ = std::move(before);
+    inside(branch, 1, [&] {
+      begin_copy(body);
+      rewrite_body(body);
+    });
+  }
+
+  /// A copy of the whole kernel gets shared arrays of its own, so that one copy's may live in registers.
+  void begin_copy(std::span<const Id> body) {
+    add({.op = Op::Barrier});
+    if (body.back() != in.top().back()) return;
+    const bool starts_afresh = std::none_of(in.insts.begin(), in.insts.begin() + body.front(), [&](const Inst& inst) {
+      return is_access(inst.op) && in[inst.target].op == Op::Shared;
+    });
+    for (Id id = 0; starts_afresh && id < body.front(); ++id) {
+      if (in[id].op == Op::Shared) map[id] = copy(id);
+    }
+  }
+
+  /// Goes on to the places where more is known: inside a loop with barriers, and after a uniform load.
+  void follow(std::span<const Id> body) {
+    for (std::size_t i = 0; i < body.size() && !has_exited(); ++i) {
+      const Id id = body[i];
+      const Inst& inst = in[id];
+      if (has_barrier[id] && inst.bodies[0] != none && !inst.yields) {
+        map[id] = construct(mapped(id));
+        for (std::size_t which = 0; which < 2 && inst.bodies[which] != none; ++which) {
+          const bool stays = (inst.op == Op::While && which == 0) || (inst.op == Op::If && inst.imm == 1 && which == 1);
+          inside(map[id], which, [&] { stays ? rewrite_body(in.body(inst, which)) : region(in.body(inst, which)); });
+        }
+        continue;
+      }
+      rewrite_body(body.subspan(i, 1));
+      const bool tells_more =
+          inst.op == Op::Load && is_integer(inst.type) && in[inst.target].op == Op::Buffer && is_uniform(id);
+      if (tells_more && inst.width == 1 && ++loads_tried_ <= 8) return region(body.subspan(i + 1));
+    }
+  }
+
+  Id rewrite(Id id) override {
+    const auto found = decisions_.find(id);
+    if (found == decisions_.end()) return copy(id);
+    const auto [kind, value] = found->second;
+    const Inst& old = in[id];
+    switch (kind) {
+      case Decision::Kind::True:
+      case Decision::Kind::False: return constant(kind == Decision::Kind::True);
+      case Decision::Kind::Operand: return map[value];
+      case Decision::Kind::Passes: return none;
+      case Decision::Kind::Exact: return plain(old.op, mapped(id).args);
+      case Decision::Kind::Quotient: break;
+    }
+    const Id quotient = convert(old.type, value);
+    return old.op == Op::Div ? quotient
+                             : plain(Op::Sub, {map[old.args[0]], plain(Op::Mul, {quotient, map[old.args[1]]})});
+  }
+
+  // Choosing the guesses.
+
+  [[nodiscard]] std::int64_t weight(const Body& body) const {
+    return body.empty() ? 0 : weight_before_[in.end_of(body.back())] - weight_before_[body.front()];
+  }
+
+  /// `end` is where the code stops that an exit from this body would skip.
+  void gather(std::span<const Id> body, Id end) {
+    for (const Id id : body) {
+      const Inst& inst = in[id];
+      if (inst.op == Op::If) {
+        gather_branch(id, end);
+      } else if (inst.bodies[0] != none) {
+        for (const BodyId inner : inst.bodies) {
+          if (inner != none) gather(in.bodies[inner], in.end_of(id));
+        }
+      } else if (decisions_.contains(id)) {
+        continue;
+      } else if (guess_ == Guess::OneRow) {
+        if (inst.op == Op::Div || inst.op == Op::Rem || inst.op == Op::FloorMod) guess_quotient(id);
+      } else if (inst.op == Op::CheckIndex) {
+        guess_check(id);
+      } else if (inst.op == Op::Min || inst.op == Op::Max) {
+        guess_clamp(id);
+      } else if (inst.op == Op::Assert) {
+        guess_condition(inst.args[0], true);
+      } else if (inst.op == Op::Select) {
+        const bool arms_differ = is_uniform(inst.args[1]) != is_uniform(inst.args[2]);
+        guess_condition(inst.args[0], arms_differ ? std::optional(is_uniform(inst.args[2])) : std::nullopt);
+      }
+    }
+  }
+
+  /// The usual way is the one with more work.
+  void gather_branch(Id id, Id end) {
+    const Inst& inst = in[id];
+    // An earlier round's test: its copies get points of their own.
+    if (has_barrier[id] && !in.body(inst).empty() && in[in.body(inst).front()].op == Op::Barrier) return;
+    std::array<std::int64_t, 2> work{};
+    for (std::size_t side = 0; side < 2; ++side) {
+      const Body& body = in.body(inst, side);
+      work[side] = weight(body) + (in.ends_in_exit(body) ? 0 : weight_before_[end] - weight_before_[in.end_of(id)]);
+    }
+    if (guess_ == Guess::Interior)
+      guess_condition(inst.args[0], work[0] == work[1] ? std::nullopt : std::optional(work[0] > work[1]));
+    for (std::size_t side = 0; side < 2; ++side) {
+      const Body& body = in.body(inst, side);
+      if (decided(inst.args[0]) != (side == 1)) gather(body, in.ends_in_exit(body) ? in.end_of(body.back()) : end);
+    }
+  }
+
+  [[nodiscard]] std::optional<bool> decided(Id condition, int depth = 8) const {
+    const Inst& inst = in[condition];
+    if (const auto found = decisions_.find(condition); found != decisions_.end())
+      return found->second.kind == Decision::Kind::True;
+    if (depth == 0 || (inst.op != Op::And && inst.op != Op::Or)) return std::nullopt;
+    const std::optional<bool> a = decided(inst.args[0], depth - 1);
+    const std::optional<bool> b = decided(inst.args[1], depth - 1);
+    const bool settles = inst.op == Op::Or;
+    return a == settles || b == settles ? std::optional(settles) : a && b ? std::optional(!settles) : std::nullopt;
+  }
+
+  void accept(Id id, Decision decision, Id test, std::initializer_list<Id> operands) {
+    if (test != none && out.constant(test) == Scalar(false)) return;
+    holds_ = both(holds_, test);
+    decisions_[id] = decision;
+    std::vector<Id> exact;
+    for (const Id operand : operands) collect_exact(operand, exact);
+    for (const Id each : exact) decisions_.try_emplace(each, Decision{Decision::Kind::Exact});
+  }
+
+  /// An index that differs between threads, and something uniform that it is compared with.
+  struct Pair {
+    Bounds index;
+    Bounds edge;
+    bool index_is_first;
+    Id valid;
+  };
+
+  std::optional<Pair> pair(const Inst& inst) {
+    const bool index_is_first = is_uniform(inst.args[1]);
+    if (is_uniform(inst.args[0]) == index_is_first) return std::nullopt;
+    const std::optional<Bounds> index = bounds(inst.args[index_is_first ? 0 : 1]);
+    const std::optional<Bounds> edge = bounds(inst.args[index_is_first ? 1 : 0]);
+    // A comparison that does not move with the block, such as `t < s`, parts the threads of every block alike.
+    if (!index || !edge || index->spans_loop || edge->spans_loop || !(index->follows_block || edge->follows_block))
+      return std::nullopt;
+    if (out.constant(index->low) && out.constant(edge->low)) return std::nullopt;
+    return Pair{*index, *edge, index_is_first, both(index->valid, edge->valid)};
+  }
+
+  void guess_condition(Id id, std::optional<bool> usual, int depth = 24) {
+    const Inst& inst = in[id];
+    if (depth == 0 || is_uniform(id) || !visited_.insert(id).second) return;
+    if (inst.op == Op::Not) guess_condition(inst.args[0], usual ? std::optional(!*usual) : usual, depth - 1);
+    if (inst.op == Op::And || inst.op == Op::Or) {
+      // That one side of `a && b` is false says nothing of which.
+      if (usual != (inst.op == Op::And)) usual.reset();
+      for (const Id arg : inst.args) guess_condition(arg, usual, depth - 1);
+    }
+    if (is_comparison(inst.op) && !decisions_.contains(id)) guess_comparison(id, usual);
+  }
+
+  void guess_comparison(Id id, std::optional<bool> usual) {
+    const Inst& inst = in[id];
+    const std::optional<Pair> sides = id >= point() ? pair(inst) : std::nullopt;
+    if (!sides) return;
+    const auto& [index, edge, index_is_first, valid] = *sides;
+    if (inst.op == Op::Eq || inst.op == Op::Ne) {
+      const Id apart = fold(Op::Or, fold(Op::Lt, index.high, edge.low), fold(Op::Gt, index.low, edge.high));
+      accept(id, {inst.op == Op::Ne ? Decision::Kind::True : Decision::Kind::False}, both(valid, apart),
+             {inst.args[0], inst.args[1]});
+      return;
+    }
+    // With no hint from the code, an index is above a small constant and below anything else.
+    constexpr Int128 small = 64;
+    const bool true_means_below = (inst.op == Op::Lt || inst.op == Op::Le) == index_is_first;
+    const std::optional<Scalar> fixed = out.constant(edge.low);
+    const bool is_low_edge = fixed && integer_value(*fixed) < small;
+    const bool below = usual && !is_low_edge ? *usual == true_means_below : !is_low_edge;
+    const bool outcome = below == true_means_below;
+    const bool is_strict = (inst.op == Op::Lt || inst.op == Op::Gt) == outcome;
+    const Id test = below ? fold(is_strict ? Op::Lt : Op::Le, index.high, edge.low)
+                          : fold(is_strict ? Op::Gt : Op::Ge, index.low, edge.high);
+    accept(id, {outcome ? Decision::Kind::True : Decision::Kind::False}, both(valid, test),
+           {inst.args[0], inst.args[1]});
+  }
+
+  void guess_clamp(Id id) {
+    const Inst& inst = in[id];
+    const std::optional<Pair> sides = pair(inst);
+    if (!sides) return;
+    const auto& [index, edge, index_is_first, valid] = *sides;
+    const Id test = inst.op == Op::Min ? fold(Op::Le, index.high, edge.low) : fold(Op::Ge, index.low, edge.high);
+    const Id chosen = inst.args[index_is_first ? 0 : 1];
+    accept(id, {Decision::Kind::Operand, chosen}, both(valid, test), {chosen});
+  }
+
+  void guess_check(Id id) {
+    const Inst& inst = in[id];
+    const std::optional<Bounds> index = bounds(inst.args[0]);
+    const std::optional<Bounds> size = bounds(inst.args[1]);
+    if (!index || !size) return;
+    const Id in_range = both(fold(Op::Ge, index->low, number(0)), fold(Op::Lt, index->high, size->low));
+    accept(id, {Decision::Kind::Passes}, both(both(index->valid, size->valid), in_range), {inst.args[0]});
+  }
+
+  void guess_quotient(Id id) {
+    const Inst& inst = in[id];
+    const std::optional<Pair> sides = is_uniform(inst.args[1]) ? pair(inst) : std::nullopt;
+    if (!sides || sides->edge.low != sides->edge.high) return;
+    const Bounds& index = sides->index;
+    const Id divisor = sides->edge.low;
+    const std::optional<Scalar> fixed = out.constant(divisor);
+    if (fixed && integer_value(*fixed) < 2 * block[0]) return;
+    const Id quotient = fold(Op::Div, index.low, divisor);
+    const Id next_row = fold(Op::Add, fold(Op::Mul, quotient, divisor), divisor);
+    const Id is_natural = both(fold(Op::Ge, index.low, number(0)), fold(Op::Gt, divisor, number(0)));
+    accept(id, {Decision::Kind::Quotient, quotient},
+           both(both(sides->valid, is_natural), fold(Op::Lt, index.high, next_row)), {inst.args[0]});
+  }
+
+  Guess guess_;
+  std::size_t budget_;  // of instructions that may still be copied
+  int loads_tried_ = 0;
+  std::vector<std::int64_t> weight_before_;
+  std::map<Id, Decision> decisions_;
+  std::unordered_set<Id> visited_;
+  Id holds_ = none;
+};
+
+}  // namespace
+
+Function speculate(const Function& function, const Dim3& block, Guess guess) {
+  return Speculator(function, block, guess).run();
+}
+
+}  // namespace kernsmith::codegen

@@ -1,0 +1,104 @@
+// `for i in global_idx.x..N step 16384` suits a GPU, whose threads take each step at the same time. On a CPU, a few
+// threads would run the whole loop before the next few start, and each step would touch a new page. So the loop goes
+// outside and the threads inside.
+
+#include <algorithm>
+
+#include "codegen/passes/block_bounds.hpp"
+#include "codegen/passes/passes.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+class Interchanger : public BoundingRewriter {
+ public:
+  Interchanger(const Function& function, const Dim3& block) : BoundingRewriter(function, block) {}
+
+ private:
+  /// Whether it is something uniform plus multiples of the thread's indices, with no wrapping.
+  [[nodiscard]] bool is_offset_by_thread(Id value, int depth = 8) const {
+    const Inst& inst = in[value];
+    if (is_uniform(value) || inst.op == Op::Builtin) return true;
+    const bool is_scaled =
+        inst.op == Op::Mul && in.constant(inst.args[1]) && integer_value(*in.constant(inst.args[1])) > 0;
+    const bool is_linear = (inst.plain && (inst.op == Op::Add || is_scaled)) ||
+                           (inst.op == Op::Convert && inst.type == Type::I64 && in[inst.args[0]].type == Type::I32);
+    return depth > 0 && is_linear &&
+           std::ranges::all_of(inst.args, [&](Id arg) { return is_offset_by_thread(arg, depth - 1); });
+  }
+
+  /// `value` less what it is for the block's first thread, or `none` for 0.
+  Id thread_offset(Id value) {
+    const Inst& inst = in[value];
+    if (is_uniform(value)) return none;
+    if (inst.op == Op::Builtin) return map[value];
+    const Id a = thread_offset(inst.args[0]);
+    if (inst.op == Op::Convert) return convert(inst.type, a);
+    const Id b = inst.op == Op::Mul ? map[inst.args[1]] : thread_offset(inst.args[1]);
+    return a == none ? b : b == none ? a : op(inst.op, {a, b});
+  }
+
+  [[nodiscard]] bool strides(Id id) const {
+    const Inst& loop = in[id];
+    if (loop.op != Op::For || uniformity.control(id) != Level::Block || size_of(loop.type) < 4 ||
+        !is_signed_integer(loop.type))
+      return false;
+    if (is_uniform(loop.args[0]) || !is_uniform(loop.args[1]) || !is_uniform(loop.args[2]) ||
+        !is_offset_by_thread(loop.args[0]))
+      return false;
+    const std::optional<Scalar> step = in.constant(loop.args[2]);
+    if (step && integer_value(*step) < block[0]) return false;
+    return std::none_of(in.insts.begin() + id, in.insts.begin() + in.end_of(id), [&](const Inst& inst) {
+      return is_exit(inst.op) &&
+             (inst.target == none || inst.target < id || (inst.target == id && inst.op == Op::Break));
+    });
+  }
+
+  Id rewrite(Id id) override {
+    const Inst& old = in[id];
+    if (old.op == Op::Continue && steps_.contains(old.target))
+      return add({.op = Op::Break, .target = steps_[old.target]});
+    if (old.op == Op::Load) prefetch(id);
+    if (!strides(id)) return copy(id);
+    set_point(id);
+    const std::optional<Bounds> first = bounds(old.args[0]);
+    if (!first || first->valid != none) return copy(id);
+
+    const Id offset = thread_offset(old.args[0]);
+    const Id limit = map[old.args[1]];
+    const Id loop = construct({.op = Op::For,
+                               .type = old.type,
+                               .args = {convert(old.type, first->low), limit, map[old.args[2]]},
+                               .plain = old.plain});
+    inside(loop, 0, [&] {
+      add({.op = Op::Barrier});
+      const Type bits = unsigned_type(old.type);
+      const Id room = op(Op::Sub, {convert(bits, limit), convert(bits, loop)});
+      if_then(op(Op::Lt, {convert(bits, offset), room}), [&] {
+        map[id] = plain(Op::Add, {loop, offset});
+        inside(steps_[id] = construct({.op = Op::Scope}), 0, [&] { rewrite_body(in.body(old)); });
+      });
+    });
+    return loop;
+  }
+
+  /// The processor's own prefetcher does not follow a jump past the other blocks' share.
+  void prefetch(Id id) {
+    const Id counter = in[id].args.back();
+    if (in[in[id].target].op != Op::Buffer || !steps_.contains(counter) || in.constant(in[counter].args[2])) return;
+    Inst ahead = mapped(id);
+    const Id step = map[in[counter].args[2]];
+    ahead.args.back() = op(Op::Add, {map[counter], op(Op::Add, {step, step})});
+    add({.op = Op::Prefetch, .type = ahead.type, .args = ahead.args, .target = ahead.target});
+  }
+
+  std::unordered_map<Id, Id> steps_;  // for each loop that is turned inside out, the Scope of one step
+};
+
+}  // namespace
+
+Function step_together(const Function& function, const Dim3& block) { return Interchanger(function, block).run(); }
+
+}  // namespace kernsmith::codegen
