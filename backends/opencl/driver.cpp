@@ -47,6 +47,11 @@ std::int64_t default_stack_bytes() {
   return static_cast<std::int64_t>(bytes);
 }
 
+bool is_for_another_device(const LinkInput& input) {
+  constexpr std::string_view endings[] = {".ptx", ".cubin", ".fatbin", ".cu", ".a", ".o", ".so"};
+  return std::ranges::any_of(endings, [&](std::string_view ending) { return input.name.ends_with(ending); });
+}
+
 bool has_word(std::string_view text, std::string_view word) {
   const auto is_in_name = [&](std::size_t at) {
     return at < text.size() && (std::isalnum(static_cast<unsigned char>(text[at])) != 0 || text[at] == '_');
@@ -60,6 +65,7 @@ bool has_word(std::string_view text, std::string_view word) {
 /// The linked sources come last, so that their macros cannot change ours.
 std::string with_definitions(std::string source, const std::vector<LinkInput>& inputs) {
   for (const LinkInput& input : inputs) {
+    if (is_for_another_device(input)) continue;
     std::string_view text = input.contents;
     if (text.find('\0') != std::string_view::npos) {
       throw ArgumentError(fmt::format("{}: on opencl, what is linked must be OpenCL C as UTF-8 text", input.name));
@@ -76,8 +82,10 @@ std::string with_definitions(std::string source, const std::vector<LinkInput>& i
 void check_externs(const ir::Interface& interface, const std::vector<LinkInput>& inputs) {
   std::vector<Diagnostic> errors;
   for (const ir::ExternUse& use : interface.externs) {
-    if (std::ranges::any_of(inputs, [&](const LinkInput& input) { return has_word(input.contents, use.name); }))
-      continue;
+    const auto defines = [&](const LinkInput& input) {
+      return !is_for_another_device(input) && has_word(input.contents, use.name);
+    };
+    if (std::ranges::any_of(inputs, defines)) continue;
     errors.push_back({.message = fmt::format("the external function {} has no definition; link OpenCL C that has one",
                                              ir::quote(use.name)),
                       .location = use.location,

@@ -67,7 +67,7 @@ class Cuda final : public Dialect {
     const Type operand = inst.args.empty() ? inst.type : function[inst.args[0]].type;
     if (is_arithmetic(inst.op)) {
       if (inst.op == Op::Convert || inst.op == Op::Bitcast) return conversion(inst, operand);
-      return is_float(operand) ? real(inst, operand) : whole(inst);
+      return is_float(operand) ? real(function, inst, operand) : whole(inst);
     }
     switch (inst.op) {
       case Op::Builtin: {
@@ -91,7 +91,9 @@ class Cuda final : public Dialect {
 
   [[nodiscard]] std::string preamble(const std::vector<Interface>& /*kernels*/) const override { return ""; }
   [[nodiscard]] std::string kernel_prefix(const Signature& signature) const override {
-    return fmt::format("extern \"C\" __global__ void __launch_bounds__({})", signature.block_threads());
+    const std::string prefix = "extern \"C\" __global__ void";
+    if (!needs_launch_bounds(signature)) return prefix;
+    return fmt::format("{} __launch_bounds__({})", prefix, signature.block_threads());
   }
   [[nodiscard]] std::string_view fast_prologue() const override { return ""; }
   [[nodiscard]] std::string_view helper_prefix() const override { return "static __device__ __forceinline__ "; }
@@ -106,8 +108,9 @@ class Cuda final : public Dialect {
   }
   [[nodiscard]] Spelling shared_array(const SharedArray& array) const override {
     if (!array.dynamic_offset) {
-      return {fmt::format("__shared__ {}{} {}{};", array.has_wide_accesses ? "__align__(16) " : "", array.element,
-                          array.name, brackets(array.sizes))};
+      // Aligned, so that neighbours can be read at once. In code that is to be linked, ptxas cannot arrange that
+      // itself.
+      return {fmt::format("__shared__ __align__(16) {} {}{};", array.element, array.name, brackets(array.sizes))};
     }
     const std::string rows = array.sizes.size() == 1 ? "*" : " (*)" + brackets(array.sizes, 1);
     return {fmt::format("const auto {} = reinterpret_cast<{}{}>(ks_shared + {});", array.name, array.element, rows,
@@ -144,7 +147,7 @@ class Cuda final : public Dialect {
     return {};
   }
 
-  [[nodiscard]] Spelling real(const Inst& inst, Type operand) const {
+  [[nodiscard]] Spelling real(const Function& code, const Inst& inst, Type operand) const {
     const bool is_single = operand == Type::F32;
     const auto function = [&](std::string_view name, std::string_view operands = "{0}") {
       return Spelling{fmt::format("{}{}({})", name, is_single ? "f" : "", operands)};
@@ -158,6 +161,9 @@ class Cuda final : public Dialect {
       case Op::Mul: return inst.plain ? Spelling{} : rounded(name);
       case Op::Add: return inst.plain || inst.args[0] != inst.args[1] ? Spelling{} : rounded(name);
       case Op::Div:
+        if (!inst.plain && code.constant(inst.args[0]) == Scalar(1).convert(operand)) {
+          return {fmt::format("__{}rcp_rn({{1}})", is_single ? 'f' : 'd')};
+        }
         return inst.plain && is_single ? instruction("fast_div", "div.full.ftz.f32", operand, operand, true)
                                        : rounded(name);
       case Op::Sqrt:

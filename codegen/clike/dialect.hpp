@@ -49,7 +49,6 @@ class Dialect {
     std::string element;
     std::string name;
     std::vector<std::int64_t> sizes;
-    bool has_wide_accesses;
     std::optional<std::int64_t> dynamic_offset;
   };
   /// Its declaration, which is not a pattern.
@@ -64,6 +63,10 @@ std::string assumptions(const Variant& variant);
 
 /// Whether a buffer's pointer may be `restrict`.
 bool is_sole_way_in(const Lowered& kernel, std::size_t slot);
+
+/// Whether ptxas must be told the block's size to fit its registers. 256 threads fit in any case, and a bound would
+/// only tempt it to use more.
+inline bool needs_launch_bounds(const ir::Signature& signature) { return signature.block_threads() > 256; }
 
 /// Sets each Interface::entry. Both routes to PTX use `cuda_taken_names`, so that they agree.
 void name_entries(std::vector<Lowered>& kernels, std::string_view taken_names);

@@ -90,7 +90,8 @@ BodyPrinter::Text BodyPrinter::infix(const Inst& inst) {
     case Op::Rem: return with("%", Product);
     case Op::Shl: return with("<<", Shift);
     case Op::Shr: return with(">>", Shift);
-    case Op::And: return is_bool ? with("&&", AndThen) : with("&", BitAnd);
+    // In a loop's test, the branch of an `&&` would be a second exit, for which compilers unroll the loop.
+    case Op::And: return is_bool && !in_loop_test_ ? with("&&", AndThen) : with("&", BitAnd);
     case Op::Or: return is_bool ? with("||", OrElse) : with("|", BitOr);
     case Op::Xor: return is_bool ? with("!=", Equality) : with("^", BitXor);
     case Op::Eq: return with("==", Equality);

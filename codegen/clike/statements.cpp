@@ -115,9 +115,7 @@ void BodyPrinter::array(Id id) {
     return line(fmt::format("{} {}{} = {}0{};", element, declare(id), brackets(sizes), std::string(sizes.size(), '{'),
                             std::string(sizes.size(), '}')));
   }
-  const bool is_wide =
-      std::ranges::any_of(function_.insts, [&](const Inst& each) { return each.target == id && each.width > 1; });
-  const Spelling declaration = unit_.dialect.shared_array({element, declare(id), sizes, is_wide, dynamic_offset_});
+  const Spelling declaration = unit_.dialect.shared_array({element, declare(id), sizes, dynamic_offset_});
   if (dynamic_offset_) *dynamic_offset_ += padded_bytes(function_, inst);
   unit_.need(declaration.helper);
   line(declaration.pattern);
@@ -162,7 +160,9 @@ void BodyPrinter::branch(Id id, std::string_view lead) {
 void BodyPrinter::repeat(const Inst& loop) {
   const Body& test = function_.body(loop, 0);
   if (is_expression(test)) {
+    in_loop_test_ = true;
     line(fmt::format("while ({}) {{", operand(yielded(loop, 0))));
+    in_loop_test_ = false;
   } else {
     line("while (true) {");
     const std::size_t mark = unit_.names.mark();

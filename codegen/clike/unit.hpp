@@ -98,6 +98,7 @@ class BodyPrinter {
   std::size_t labels_ = 0;
   ir::Location where_;
   std::size_t indent_ = 0;
+  bool in_loop_test_ = false;
   std::string out_;
 };
 

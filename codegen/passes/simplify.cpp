@@ -115,7 +115,7 @@ class Simplifier : public Rewriter {
     constexpr std::size_t most_when_hoisted = 12;
     return choice.yields && std::ranges::all_of(choice.bodies, [&](BodyId side) {
              const Body& body = in.bodies[side];
-             if (how_ == Simplify::Readably)
+             if (how_ == Simplify::Readably && !in_loop_test_)
                return body.size() == 1 || (body.size() == 2 && in[body[0]].op == Op::Const);
              return body.size() <= most_when_hoisted && std::ranges::all_of(body, [&](Id id) {
                       return can_run_always(in[id]) || (in[id].op == Op::If && is_cheap_choice(in[id]));
@@ -143,7 +143,9 @@ class Simplifier : public Rewriter {
     if (is_loop(old.op)) forget_assigned_in(id);
     const Id made = map[id] = construct(mapped(id));
     for (std::size_t which = 0; which < 2 && old.bodies[which] != none; ++which) {
+      const bool outer = std::exchange(in_loop_test_, old.op == Op::While && which == 0);
       inside(made, which, [&] { scoped(in.body(old, which)); });
+      in_loop_test_ = outer;
     }
     forget_assigned_in(id);
     return made;
@@ -242,7 +244,8 @@ class Simplifier : public Rewriter {
 
   const Dim3& block_;
   Simplify how_;
-  bool hoisting_ = false;  // what a branch made plain need not be so outside it
+  bool in_loop_test_ = false;  // where each branch would be one more way out of the loop
+  bool hoisting_ = false;      // what a branch made plain need not be so outside it
   std::vector<bool> is_assigned_;
   std::vector<Id> known_;  // for each old variable, the new value that it holds
   std::vector<std::pair<Id, Id>> variable_undo_;
