@@ -19,7 +19,7 @@
 namespace kernsmith {
 namespace {
 
-BackendInfo left_out() {
+[[maybe_unused]] BackendInfo left_out() {
   return {.why_missing = "this build of kernsmith leaves it out; CMake says why as it configures"};
 }
 
