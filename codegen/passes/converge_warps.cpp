@@ -118,13 +118,19 @@ class Converger : public Rewriter {
     for (Id inner = id + 1, end = in.end_of(id); inner < end; ++inner) {
       has_parking = has_parking || (is_exit(in[inner].op) && parks(inner, id));
     }
-    return if_running(id, [&] {
-      aside_ = {id, has_parking ? construct({.op = Op::Scope}) : none};
-      Id made = none;
-      inside_body(has_parking ? out[aside_->scope].bodies[0] : current_body(), [&] { made = copy(id); });
-      aside_.reset();
-      return made;
+    aside_ = {id, none};
+    const Id made = if_running(id, [&] {
+      if (!has_parking) return copy(id);
+      // A failed check can return from inside an If that has a value.
+      const Id result = in[id].yields ? var(zero(in[id].type)) : none;
+      inside(aside_->scope = construct({.op = Op::Scope}), 0, [&] {
+        const Id value = copy(id);
+        if (result != none) set(result, value);
+      });
+      return result != none ? get(result) : none;
     });
+    aside_.reset();
+    return made;
   }
 
   /// Takes every thread through a construct that holds a collective operation.

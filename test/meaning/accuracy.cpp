@@ -20,7 +20,7 @@ namespace kernsmith {
 namespace {
 
 constexpr double allowed_ulp = 2;
-constexpr std::int64_t chunk = 1 << 16;
+constexpr std::int64_t chunk = 1 << 14;
 
 template <class T>
 using Wider = std::conditional_t<std::is_same_v<T, float>, double, long double>;
@@ -154,6 +154,7 @@ class Search {
       // The wider type's own error is far below this margin.
       constexpr double margin = sizeof(T) == 4 ? 1e-6 : 1e-2;
       const Wider<T> wide = function_.wide(x[i], second);
+      if (Scalar(static_cast<T>(wide)) == Scalar(z[i]) || (std::isnan(wide) && std::isnan(z[i]))) continue;
       const bool is_fixed = is_special(x[i]) || (function_.is_binary && is_special(second)) || (wide == 0 && z[i] != 0);
       if (is_fixed || error_in_ulp(z[i], wide) > worst_ - margin) confirm(x[i], second, z[i], is_fixed);
     }
