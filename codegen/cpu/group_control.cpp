@@ -246,7 +246,7 @@ void Group::loop(Id id) {
   }
 
   reset(target.gone[1]);
-  body(function_.body(inst, counter ? 0 : 1));
+  if (!std::ranges::all_of(masks_, Simd::is_empty)) body(function_.body(inst, counter ? 0 : 1));
   frame_.fall_into(target.next[1]);
   if (frame_.may_run_long(id)) frame_.leave_if_stopped();
   if (counter) advance(*counter, inst);
