@@ -8,7 +8,8 @@ kernsmith_layer(codegen
   passes/legalise.cpp passes/linear.cpp passes/loops.cpp passes/prints.cpp passes/ranges.cpp passes/simplify.cpp
   passes/wrapping_loops.cpp
   # Those for the CPU alone.
-  passes/block_bounds.cpp passes/confine_exits.cpp passes/speculate.cpp passes/step_together.cpp passes/unroll.cpp)
+  passes/block_bounds.cpp passes/confine_exits.cpp passes/regroup.cpp passes/speculate.cpp
+  passes/split_counters.cpp passes/step_together.cpp passes/unroll.cpp)
 target_link_libraries(kernsmith_codegen PUBLIC kernsmith_ir)
 kernsmith_embed(kernsmith_codegen cuda_names clike/cuda_names.txt)
 kernsmith_embed(kernsmith_codegen opencl_names clike/opencl_names.txt)

@@ -49,7 +49,11 @@ void describe_needs(const Function& function, const Sources& sources, Interface&
 class Pipeline {
  public:
   Pipeline(const CheckedKernel& kernel, const Target& target, const GenerateOptions& options)
-      : kernel_(kernel), target_(target), options_(options), interface_(declared_interface(kernel, options.variant)) {
+      : kernel_(kernel),
+        target_(target),
+        options_(options),
+        interface_(declared_interface(kernel, options.variant)),
+        block_(kernel.signature.block) {
     show("verify", kernel.body);
   }
 
@@ -101,13 +105,13 @@ class Pipeline {
     }
 
     describe_needs(body_, *kernel_.sources, interface_);
-    return {std::move(body_), std::move(interface_)};
+    return {std::move(body_), std::move(interface_), block_, joined_blocks_};
   }
 
   [[nodiscard]] const Function& body() const { return body_; }
 
  private:
-  [[nodiscard]] const Dim3& block() const { return kernel_.signature.block; }
+  [[nodiscard]] const Dim3& block() const { return block_; }
   [[nodiscard]] Simplify style() const { return target_.runs_blocks_as_loops ? Simplify::Fully : Simplify::Readably; }
   [[nodiscard]] bool has(Op op) const { return std::ranges::find(body_.insts, op, &Inst::op) != body_.insts.end(); }
 
@@ -132,11 +136,24 @@ class Pipeline {
       use_ranges();
     }
     if (has(Op::While)) step("recover_counted_loops", recover_counted_loops(body_));
+    if (has(Op::While) || has(Op::For)) step("split_counters", split_counters(body_, block()));
   }
 
   /// The first guess removes the guards around strided loops, whose steps then bring guards of their own.
   void reshape_for_cpu() {
     tidy();
+    if (suits_one_thread_at_a_time(body_, block())) {
+      step("serialise_threads", serialise_threads(body_, block()));
+      block_ = {1, 1, 1};
+      return lower_loops();
+    }
+    if (!options_.variant.large && !options_.variant.split_grid)
+      joined_blocks_ = blocks_worth_joining(body_, block(), target_.lanes);
+    if (joined_blocks_ > 1) {
+      step("join_blocks", join_blocks(body_, block()));
+      block_[0] *= joined_blocks_;
+      tidy();
+    }
     step("speculate", speculate(body_, block(), Guess::Interior));
     tidy();
     if (has(Op::For)) {
@@ -171,6 +188,8 @@ class Pipeline {
   const Target& target_;
   const GenerateOptions& options_;
   Interface interface_;
+  Dim3 block_;
+  int joined_blocks_ = 1;
   Function body_;
   std::string shown_;
 };

@@ -21,6 +21,7 @@ struct Target {
   bool is_c_like = false;
   /// The CPU: a failed CheckIndex or Assert stops the block. Elsewhere they become Guard and Report.
   bool runs_blocks_as_loops = false;
+  int lanes = 1;  ///< Of the CPU's vectors.
   bool has_warps = false;
   bool has_float_atomic_add = false;
   /// Its minimum and maximum of floats ignore a NaN and put -0 below +0.
@@ -40,7 +41,12 @@ inline constexpr std::int64_t most_static_shared_bytes = 48 << 10;
 struct Lowered {
   ir::Function body;
   ir::Interface interface;  ///< All but `entry`, and what only the target knows.
+  Dim3 block;               ///< The kernel's own, but on the CPU.
+  int joined_blocks = 1;    ///< Of the kernel's, along x, that one such block stands for.
 };
+
+/// In code for joined blocks, the Argument that says at which block_idx.x the run of blocks ends.
+inline constexpr std::uint64_t row_end_argument = ~std::uint64_t{0};
 
 /// Runs the passes.
 Lowered lower(const ir::CheckedKernel& kernel, const Target& target, const GenerateOptions& options);

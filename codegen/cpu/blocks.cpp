@@ -9,6 +9,7 @@
 #include <llvm/IR/Module.h>
 
 #include "codegen/cpu/group.hpp"
+#include "codegen/cpu/tallies.hpp"
 
 namespace kernsmith::codegen::cpu {
 namespace {
@@ -20,7 +21,8 @@ class BlockEmitter {
   explicit BlockEmitter(Frame& frame)
       : frame_(frame), b(frame.b), simd_(frame.simd), function_(frame.function), plan_(frame.plan) {}
 
-  void blocks(Value* first, Value* last) {
+  void blocks(Value* first, Value* last, int joined) {
+    frame_.blocks_to_run = b.CreateSub(last, first);
     const std::array<Value*, 3> cells{frame_.cell(b.getInt64Ty()), frame_.cell(b.getInt64Ty()),
                                       frame_.cell(b.getInt64Ty())};
     Value* remaining = frame_.cell(b.getInt64Ty());
@@ -36,7 +38,7 @@ class BlockEmitter {
     for (std::size_t axis = 0; axis < 3; ++axis) frame_.block_index[axis] = load(cells[axis]);
     Value* start = frame_.block_index[0];
     Value* count = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, load(remaining), b.CreateSub(frame_.grid[0], start));
-    Value* end = b.CreateAdd(start, count);
+    Value* end = frame_.row_end = b.CreateAdd(start, count);
 
     llvm::BasicBlock* next_block = frame_.new_block("block");
     frame_.fall_into(next_block);
@@ -46,9 +48,9 @@ class BlockEmitter {
     targets_[none] = {done, done};
     body(function_.top(), none);
     frame_.fall_into(done);
-    Value* x = b.CreateAdd(frame_.block_index[0], b.getInt64(1), "", true, true);
+    Value* x = b.CreateAdd(frame_.block_index[0], b.getInt64(joined), "", true, true);
     b.CreateStore(x, cells[0]);
-    frame_.when(b.CreateICmpNE(x, end), [&] { b.CreateBr(next_block); });
+    frame_.when(b.CreateICmpSLT(x, end), [&] { b.CreateBr(next_block); });
 
     Value* y = b.CreateAdd(frame_.block_index[1], b.getInt64(1));
     Value* wraps = b.CreateICmpEQ(y, frame_.grid[1]);
@@ -192,6 +194,8 @@ class BlockEmitter {
   void stretch(const Stretch& stretch, Id owner) {
     for (const Id id : stretch.insts) {
       if (function_[id].op == Op::Shared) frame_.clear_shared(id);
+      if (plan_.tallied.contains(id) && plan_.recomputed[function_[id].args[0]])
+        open_tally(frame_, id, scalar(function_[id].args[0]));
       if (plan_.recomputed[id] && plan_.is_uniform(id) && !is_array(function_[id].op)) frame_.outer[id] = uniform(id);
     }
     if (stretch.is_idle) return;
@@ -211,7 +215,9 @@ class BlockEmitter {
     if (stretch.is_unrolled) {
       for (int i = 0; i < downs * acrosses; ++i) group(b.getInt64(i / acrosses), b.getInt64(i % acrosses));
     } else {
-      frame_.repeat(downs, [&](Value* down) { frame_.repeat(acrosses, [&](Value* across) { group(down, across); }); });
+      frame_.repeat(b.getInt64(downs), [&](Value* down) {
+        frame_.repeat(b.getInt64(acrosses), [&](Value* across) { group(down, across); });
+      });
     }
     for (const auto& [id, cell] : next_values)
       b.CreateStore(b.CreateLoad(simd_.scalar_type(function_[id].type), cell), frame_.kept(id));
@@ -237,8 +243,8 @@ void emit_kernel(llvm::Module& module, const CheckedKernel& kernel, Lowered& low
                  const GenerateOptions& options) {
   Interface& interface = lowered.interface;
   llvm::IRBuilder<> b(module.getContext());
-  const Plan plan(lowered.body, kernel.signature.block, features.vector_bytes);
-  Frame frame(b, plan, features, kernel.signature.block);
+  const Plan plan(lowered.body, lowered.block, features.vector_bytes, interface.variant);
+  Frame frame(b, plan, features, lowered.block);
   std::set<std::pair<Location, std::string>> remarks;
   if (options.remark) frame.remark = [&](Location where, const char* text) { remarks.emplace(where, text); };
 
@@ -277,11 +283,15 @@ void emit_kernel(llvm::Module& module, const CheckedKernel& kernel, Lowered& low
     if (is_pointer(interface.slots[i]) && !interface.variant.overlapping) argument->addAttr(llvm::Attribute::NoAlias);
   }
   frame.leave = frame.new_block("leave");
-  llvm::IRBuilder<>(frame.leave).CreateRetVoid();
+
   llvm::BasicBlock* begin = frame.new_block("begin");
+
   b.CreateCondBr(b.CreateICmpSLT(inner->getArg(1), inner->getArg(2)), begin, frame.leave);
   frame.fall_into(begin);
-  BlockEmitter(frame).blocks(inner->getArg(1), inner->getArg(2));
+  BlockEmitter(frame).blocks(inner->getArg(1), inner->getArg(2), lowered.joined_blocks);
+  frame.fall_into(frame.leave);
+  flush_tallies(frame);
+  b.CreateRetVoid();
 
   for (llvm::Function* function : {entry, inner}) {
     function->addFnAttr(llvm::Attribute::NoUnwind);

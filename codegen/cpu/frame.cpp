@@ -58,7 +58,7 @@ Value* Frame::array(Id id) {
   const Inst& inst = function[id];
   if (inst.op == Op::Buffer) return slots[inst.imm];
   if (inst.op == Op::Shared) {
-    const std::int64_t margin = std::max(cache_line, simd.lanes * bytes_of(inst.type));
+    const std::int64_t margin = std::max(cache_line, margin_vectors * simd.lanes * bytes_of(inst.type));
     Value*& memory = storage_[id];
     if (memory == nullptr) memory = reserve(function.element_count(inst) * bytes_of(inst.type) + 3 * margin);
     return b.CreateConstGEP1_64(b.getInt8Ty(), memory, margin);
@@ -125,10 +125,10 @@ void Frame::when(Value* condition, const std::function<void()>& write) {
   fall_into(after);
 }
 
-void Frame::repeat(std::int64_t count, const std::function<void(Value*)>& write) {
-  if (count == 1) return write(b.getInt64(0));
+void Frame::repeat(Value* count, const std::function<void(Value*)>& write) {
+  if (count == b.getInt64(1)) return write(b.getInt64(0));
   llvm::BasicBlock* before = b.GetInsertBlock();
-  llvm::BasicBlock* head = new_block("threads");
+  llvm::BasicBlock* head = new_block("each");
   fall_into(head);
   llvm::PHINode* counter = b.CreatePHI(b.getInt64Ty(), 2);
   counter->addIncoming(b.getInt64(0), before);
@@ -136,7 +136,7 @@ void Frame::repeat(std::int64_t count, const std::function<void(Value*)>& write)
   Value* next = b.CreateAdd(counter, b.getInt64(1), "", true, true);
   counter->addIncoming(next, b.GetInsertBlock());
   llvm::BasicBlock* after = new_block("after");
-  b.CreateCondBr(b.CreateICmpNE(next, b.getInt64(count)), head, after);
+  b.CreateCondBr(b.CreateICmpNE(next, count), head, after);
   fall_into(after);
 }
 

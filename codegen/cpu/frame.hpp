@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <unordered_map>
 
 #include "codegen/cpu/plan.hpp"
@@ -24,11 +25,20 @@ class Frame {
   std::vector<Value*> slots;
   std::array<Value*, 3> grid{};
   std::array<Value*, 3> block_index{};
+  Value* row_end = nullptr;  ///< One past the last block_idx.x to run in this row.
+  Value* blocks_to_run = nullptr;
   Value* scratch = nullptr;
   Value* stop = nullptr;
   Value* fault_record = nullptr;
   llvm::BasicBlock* leave = nullptr;  ///< Returns from the function.
   std::int64_t scratch_bytes = 0;
+
+  /// See tallies.hpp.
+  struct Tally {
+    Value* table;
+    Value* count;  ///< A cell: the elements of the table that are in use, or 0.
+  };
+  std::map<Id, Tally> tallies;
 
   /// The uniform values that are `recomputed`, and the counters of joint loops.
   std::unordered_map<Id, Lanes> outer;
@@ -44,7 +54,8 @@ class Frame {
   Value* reserve(std::int64_t bytes);
   /// Where a value or variable that `is_kept` lies: a scalar if it is uniform, else a vector for each part.
   Value* kept(Id id);
-  /// The first element of a Buffer, Shared or Table. A Shared has a vector's room on either side.
+  /// The first element of a Buffer, Shared or Table. A Shared has room for `margin_vectors` on either side.
+  static constexpr int margin_vectors = 4;
   Value* array(Id id);
   /// Each element of a private array is a vector, and the parts' arrays lie one after another.
   Value* private_arrays(Id id, int parts);
@@ -55,7 +66,7 @@ class Frame {
   /// Runs `write` in a block that is entered if the condition holds.
   void when(Value* condition, const std::function<void()>& write);
   /// A loop from 0 that runs at least once.
-  void repeat(std::int64_t count, const std::function<void(Value*)>& write);
+  void repeat(Value* count, const std::function<void(Value*)>& write);
   /// Goes on in a new block, unless the current one has ended already.
   void fall_into(llvm::BasicBlock* next);
   /// Branches away, rarely, to code that `write` ends.

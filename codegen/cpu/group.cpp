@@ -7,6 +7,7 @@
 #include <llvm/IR/Module.h>
 
 #include "codegen/llvm/operations.hpp"
+#include "codegen/lower.hpp"
 
 namespace kernsmith::codegen::cpu {
 
@@ -160,6 +161,7 @@ void Group::assign(Id id) {
 Lanes Group::leaf(const Inst& inst, std::size_t part) {
   if (inst.op == Op::Const)
     return simd_.same(llvm_constant(b.getContext(), Scalar::from_bits(inst.type, inst.imm)), inst.type);
+  if (inst.op == Op::Argument && inst.imm == row_end_argument) return {.base = frame_.row_end};
   if (inst.op == Op::Argument) return simd_.same(frame_.slots[inst.imm], inst.type);
   const auto builtin = static_cast<Builtin>(inst.imm);
   if (builtin <= Builtin::ThreadZ) return parts_[part].thread[axis_of(builtin)];
@@ -183,12 +185,8 @@ void Group::instruction(Id id) {
     case Op::Set: return assign(id);
     case Op::Get:
       return define(id, [&](std::size_t part) { return read(variables_.at(inst.target), inst.type, part); });
-    case Op::Load: return define(id, [&](std::size_t part) { return load(access(inst, part)); });
-    case Op::Store:
-      for (std::size_t part = 0; part < parts_.size(); ++part) {
-        if (!is_idle(part)) store(access(inst, part), at(inst.args[1], part));
-      }
-      return;
+    case Op::Load: return load(id);
+    case Op::Store: return store(inst);
     case Op::Prefetch: return prefetch(inst);
     case Op::Private: return declare_private(id);
     case Op::CheckIndex:

@@ -101,7 +101,19 @@ class Group {
   llvm::SmallVector<Value*, 16> lane_addresses(const Access& access, Value* indices);
   Lanes load(const Access& access);
   Value* load_run(const Access& access);
-  Value* load_strided(const Access& access, std::int64_t stride);
+  /// A few runs of elements that cover those of all lanes.
+  struct Window {
+    Access run;
+    std::vector<int> elements;  // for each lane, its element in the run or -1
+    int length;
+  };
+  std::vector<Window> windows(const Access& access);
+  Value* load_windows(const std::vector<Window>& windows);
+  bool store_windows(const Access& access, Value* values);
+  /// For a small private array: each of its elements, with the lanes that name it.
+  std::vector<std::pair<Value*, Value*>> private_elements(const ir::Inst& inst, std::size_t part);
+  void load(Id id);
+  void store(const ir::Inst& inst);
   Value* gather(const Access& access);
   void store(const Access& access, const Lanes& value);
   void store_run(const Access& access, Value* values);
@@ -117,7 +129,8 @@ class Group {
   void atomic(Id id);
   Value* atomic_element(const Access& access, Value* address, std::span<Value* const> values);
   Value* combine(const ir::Inst& inst, Value* old, std::span<Value* const> values);
-  bool atomic_on_one_cell(Id id);
+  Value* atomic_lanes(Id id, const Access& cells, std::size_t part);
+  bool atomic_on_one_cell(Id id, const Access& cell);
   void warp(Id id);
   Lanes shuffle(const ir::Inst& inst, std::size_t part, Value* whole_warp);
 

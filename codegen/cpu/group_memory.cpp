@@ -81,6 +81,7 @@ Value* Group::address(const Access& access, std::int64_t lane) {
 /// The index of a part that is wholly idle may be anything.
 Value* Group::safe_address(const Access& access, Value* address) {
   if (llvm::isa<llvm::Constant>(access.mask) || parts_.size() == 1) return address;
+  if (plan_.is_uniform(access.inst.args[0])) return address;
   const std::int64_t offset = access.index.offset;
   const std::int64_t count = function_.element_count(access.array) * (access.array.op == Op::Private ? simd_.lanes : 1);
   if (access.is_own && access.index.base == nullptr && offset >= 0 && offset < count) return address;
@@ -150,9 +151,7 @@ Lanes Group::load(const Access& access) {
     return simd_.same(b.CreateAlignedLoad(access.element, safe_address(access, address(access)), unaligned), type);
   const std::optional<std::int64_t> stride = access.index.constant_stride();
   if (stride == 1) return {.vector = load_run(access)};
-  constexpr std::int64_t widest_worth_shuffling = 4;
-  if (stride && std::abs(*stride) <= widest_worth_shuffling && Simd::is_full(access.mask))
-    return {.vector = load_strided(access, *stride)};
+  if (const std::vector<Window> found = windows(access); !found.empty()) return {.vector = load_windows(found)};
   return {.vector = gather(access)};
 }
 
@@ -171,24 +170,104 @@ Value* Group::load_run(const Access& access) {
   return b.CreateLoad(whole, cell);
 }
 
-/// Whole vectors that cover the elements and reach no further, and a shuffle of each.
-Value* Group::load_strided(const Access& access, std::int64_t stride) {
-  llvm::FixedVectorType* whole = simd_.vector_type(access.inst.type);
-  const std::int64_t lowest = std::min<std::int64_t>(0, stride * (simd_.lanes - 1));
-  const std::int64_t span = std::abs(stride) * (simd_.lanes - 1) + 1;
-  Value* result = llvm::PoisonValue::get(whole);
-  for (std::int64_t covered = 0; covered < span; covered += simd_.lanes) {
-    const std::int64_t start = lowest + std::min(covered, span - simd_.lanes);
-    std::vector<int> picks(simd_.lanes);
+std::vector<Group::Window> Group::windows(const Access& access) {
+  const bool may_overreach = access.array.op == Op::Shared;
+  const auto distances = simd_.distances(access.index);
+  if (!distances || !(may_overreach || Simd::is_full(access.mask))) return {};
+  const auto [lowest, highest] = std::ranges::minmax(*distances);
+  const auto span = static_cast<int>(highest - lowest + 1);
+  constexpr std::int64_t near = 1 << 20;
+  if (span > Frame::margin_vectors * simd_.lanes ||
+      (access.index.pattern != nullptr && std::abs(access.index.offset) > near))
+    return {};
+
+  Value* base = access.index.base;
+  if (base != nullptr && access.index.pattern != nullptr)
+    base = b.CreateSExt(b.CreateTrunc(base, b.getInt32Ty()), b.getInt64Ty());
+  // Those of a buffer reach no further than the lanes do.
+  const int length = may_overreach ? simd_.lanes : std::min(span, simd_.lanes);
+  std::vector<Window> found;
+  for (int covered = 0; covered < span; covered += length) {
+    const std::int64_t start = lowest + (may_overreach ? covered : std::min(covered, span - length));
+    Window window{access, std::vector<int>(simd_.lanes, -1), length};
+    window.run.index = {.base = base, .offset = access.index.offset + start, .stride = b.getInt64(1)};
     for (int lane = 0; lane < simd_.lanes; ++lane) {
-      const std::int64_t within = lane * stride - start;
-      picks[lane] = within >= 0 && within < simd_.lanes ? simd_.lanes + static_cast<int>(within) : lane;
+      const std::int64_t distance = (*distances)[lane];
+      if (distance >= lowest + covered && distance < start + length)
+        window.elements[lane] = static_cast<int>(distance - start);
     }
-    result = b.CreateShuffleVector(
-        result, b.CreateAlignedLoad(whole, b.CreateConstGEP1_64(access.element, address(access), start), unaligned),
-        picks);
+    if (std::ranges::max(window.elements) >= 0) found.push_back(std::move(window));
+  }
+  return found;
+}
+
+Value* Group::load_windows(const std::vector<Window>& windows) {
+  Value* result = llvm::PoisonValue::get(simd_.vector_type(windows[0].run.inst.type));
+  for (const auto& [run, elements, length] : windows) {
+    Value* loaded = b.CreateAlignedLoad(llvm::FixedVectorType::get(run.element, length),
+                                        safe_address(run, address(run)), unaligned);
+    std::vector<int> picks(simd_.lanes);
+    for (int lane = 0; lane < simd_.lanes; ++lane) picks[lane] = elements[lane] < 0 ? lane : simd_.lanes + lane;
+    result = b.CreateShuffleVector(result, b.CreateShuffleVector(loaded, elements), picks);
   }
   return result;
+}
+
+/// A buffer is written so only if the lanes are a permutation of one run.
+bool Group::store_windows(const Access& access, Value* values) {
+  std::vector<Window> found = windows(access);
+  std::vector<std::int64_t> sorted = simd_.distances(access.index).value_or(std::vector<std::int64_t>{});
+  std::ranges::sort(sorted);
+  if (found.empty() || std::ranges::adjacent_find(sorted) != sorted.end() || (!access.is_own && found.size() > 1))
+    return false;
+  for (Window& window : found) {
+    std::vector<int> lane_of(simd_.lanes, simd_.lanes);
+    for (int lane = 0; lane < simd_.lanes; ++lane) {
+      if (window.elements[lane] >= 0) lane_of[window.elements[lane]] = lane;
+    }
+    window.run.mask = b.CreateShuffleVector(access.mask, simd_.no_lanes(), lane_of);
+    if (!Simd::is_empty(window.run.mask)) store_run(window.run, b.CreateShuffleVector(values, values, lane_of));
+  }
+  return true;
+}
+
+std::vector<std::pair<Value*, Value*>> Group::private_elements(const Inst& inst, std::size_t part) {
+  const Inst& array = function_[inst.target];
+  if (array.op != Op::Private || at(inst.args[0], part).is_same() || function_.element_count(array) > 2 * simd_.lanes)
+    return {};
+  Value* indices = vector(inst.args[0], part);
+  Value* memory = access(inst, part).memory;
+  std::vector<std::pair<Value*, Value*>> elements;
+  for (std::int64_t i = 0; i < function_.element_count(array); ++i) {
+    elements.emplace_back(b.CreateConstGEP1_64(simd_.scalar_type(inst.type), memory, i * simd_.lanes),
+                          simd_.mask_of(b.CreateICmpEQ(indices, llvm::ConstantInt::get(indices->getType(), i))));
+  }
+  return elements;
+}
+
+void Group::load(Id id) {
+  const Inst& inst = function_[id];
+  define(id, [&](std::size_t part) {
+    Value* result = nullptr;
+    for (const auto& [place, lanes] : private_elements(inst, part)) {
+      Value* element = b.CreateAlignedLoad(simd_.vector_type(inst.type), place, unaligned);
+      result = result == nullptr ? element : simd_.blend(lanes, element, result);
+    }
+    return result != nullptr ? Lanes{.vector = result} : load(access(inst, part));
+  });
+}
+
+void Group::store(const Inst& inst) {
+  for (std::size_t part = 0; part < parts_.size(); ++part) {
+    if (is_idle(part)) continue;
+    const auto elements = private_elements(inst, part);
+    if (elements.empty()) store(access(inst, part), at(inst.args[1], part));
+    for (const auto& [place, lanes] : elements) {
+      Value* old = b.CreateAlignedLoad(simd_.vector_type(inst.type), place, unaligned);
+      b.CreateAlignedStore(simd_.blend(simd_.both(masks_[part], lanes), vector(inst.args[1], part), old), place,
+                           unaligned);
+    }
+  }
 }
 
 Value* Group::gather(const Access& access) {
@@ -246,8 +325,12 @@ void Group::store(const Access& access, const Lanes& value) {
   Value* values = simd_.vector(value, type);
   const std::optional<std::int64_t> stride = access.index.constant_stride();
   if (stride == 1) return store_run(access, values);
-  if (stride != -1 || !Simd::is_full(access.mask)) return scatter(access, values);
-  b.CreateAlignedStore(b.CreateVectorReverse(values), address(access, simd_.lanes - 1), unaligned);
+  if (store_windows(access, values)) return;
+  if (llvm::isa<llvm::Constant>(access.mask) || frame_.is_rare) return scatter(access, values);
+  Access whole = access;
+  whole.mask = simd_.all_lanes();
+  frame_.when(simd_.all(access.mask), [&] { scatter(whole, values); });
+  frame_.when(b.CreateNot(simd_.all(access.mask)), [&] { scatter(access, values); });
 }
 
 void Group::store_run(const Access& access, Value* values) {

@@ -6,8 +6,8 @@
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "codegen/cpu/group.hpp"
+#include "codegen/cpu/tallies.hpp"
 #include "codegen/llvm/operations.hpp"
-#include "ir/typed/evaluate.hpp"
 
 namespace kernsmith::codegen::cpu {
 
@@ -15,23 +15,7 @@ using namespace ir;
 
 namespace {
 
-/// The arithmetic of an atomic from AtomicAdd to AtomicXor.
-Op operation_of(Op atomic) {
-  constexpr Op operations[] = {Op::Add, Op::Min, Op::Max, Op::And, Op::Or, Op::Xor};
-  return operations[static_cast<int>(atomic) - static_cast<int>(Op::AtomicAdd)];
-}
-
 bool is_reduction(Op op) { return op >= Op::AtomicAdd && op <= Op::AtomicXor; }
-
-/// The operand that changes nothing.
-Scalar neutral(const Inst& atomic) {
-  if (is_float(atomic.type)) return Scalar(-0.0).convert(atomic.type);
-  const Int128 value = atomic.op == Op::AtomicMin   ? highest(atomic.type)
-                       : atomic.op == Op::AtomicMax ? lowest(atomic.type)
-                       : atomic.op == Op::AtomicAnd ? -1
-                                                    : 0;
-  return Scalar::from_bits(atomic.type, static_cast<std::uint64_t>(value));
-}
 
 }  // namespace
 
@@ -58,14 +42,12 @@ Value* Group::atomic_element(const Access& access, Value* address, std::span<Val
 }
 
 /// If all lanes of the group name one cell, they combine their values first and take the lock once.
-bool Group::atomic_on_one_cell(Id id) {
+bool Group::atomic_on_one_cell(Id id, const Access& cell) {
   const Inst& inst = function_[id];
   const bool needs_order = is_float(inst.type) || plan_.is_used[id];
-  if (!is_reduction(inst.op) || !plan_.is_uniform(inst.args[0]) ||
-      (plan_.is_used[id] && (inst.op != Op::AtomicAdd || is_float(inst.type))))
-    return false;
-  const Access cell = access(inst, 0);
-  Value* nothing = b.CreateVectorSplat(simd_.lanes, llvm_constant(b.getContext(), neutral(inst)));
+  if (!is_reduction(inst.op) || (plan_.is_used[id] && (inst.op != Op::AtomicAdd || is_float(inst.type)))) return false;
+
+  Value* nothing = b.CreateVectorSplat(simd_.lanes, llvm_constant(b.getContext(), neutral(inst.op, inst.type)));
   Masks values;
   for (std::size_t part = 0; part < parts_.size(); ++part)
     values.push_back(simd_.blend(masks_[part], vector(inst.args[1], part), nothing));
@@ -116,47 +98,64 @@ bool Group::atomic_on_one_cell(Id id) {
 }
 
 void Group::atomic(Id id) {
-  if (atomic_on_one_cell(id)) return;
+  const Inst& inst = function_[id];
+  const auto run = [&](Value* table) {
+    const auto cells = [&](std::size_t part) {
+      Access made = access(inst, part);
+      if (table != nullptr) made.memory = table;
+      made.is_own |= table != nullptr;
+      return made;
+    };
+    if (plan_.is_uniform(inst.args[0]) && atomic_on_one_cell(id, cells(0))) return;
+    define(id, [&](std::size_t part) { return Lanes{.vector = atomic_lanes(id, cells(part), part)}; });
+  };
+  const auto tally = frame_.tallies.find(inst.target);
+  if (tally == frame_.tallies.end()) return run(nullptr);
+  Value* is_open = b.CreateIsNotNull(b.CreateLoad(b.getInt64Ty(), tally->second.count));
+  frame_.when(is_open, [&] { run(tally->second.table); });
+  const bool was_rare = std::exchange(frame_.is_rare, true);
+  frame_.when(b.CreateNot(is_open), [&] { run(nullptr); });
+  frame_.is_rare = was_rare;
+}
+
+Value* Group::atomic_lanes(Id id, const Access& cells, std::size_t part) {
   const Inst& inst = function_[id];
   llvm::FixedVectorType* whole = simd_.vector_type(inst.type);
-  define(id, [&](std::size_t part) {
-    const Access cells = access(inst, part);
-    llvm::SmallVector<Value*, 3> operands;
-    for (const Id value : function_.stored_values(inst)) operands.push_back(vector(value, part));
-    if (cells.is_own && cells.index.constant_stride() == 1) {
-      Value* old = load_run(cells);
-      store_run(cells, combine(inst, old, operands));
-      return Lanes{.vector = old};
-    }
-    remark(inst, cells.is_own ? "this atomic runs for one thread at a time"
-                              : "this atomic runs for one thread at a time, and takes a lock");
+  llvm::SmallVector<Value*, 3> operands;
+  for (const Id value : function_.stored_values(inst)) operands.push_back(vector(value, part));
+  if (cells.is_own && cells.index.constant_stride() == 1) {
+    Value* old = load_run(cells);
+    store_run(cells, combine(inst, old, operands));
+    return old;
+  }
+  remark(inst, cells.is_own ? "this atomic runs for one thread at a time"
+                            : "this atomic runs for one thread at a time, and takes a lock");
 
-    Value* result = llvm::Constant::getNullValue(whole);
-    if (cells.is_own && Simd::is_full(cells.mask)) {
-      std::uint64_t lane = 0;
-      for (Value* each : lane_addresses(cells, cells.index.vector)) {
-        llvm::SmallVector<Value*, 2> elements;
-        for (Value* operand : operands) elements.push_back(b.CreateExtractElement(operand, lane));
-        result = b.CreateInsertElement(result, atomic_element(cells, each, elements), lane);
-        ++lane;
-      }
-      return Lanes{.vector = result};
+  Value* result = llvm::Constant::getNullValue(whole);
+  if (cells.is_own && Simd::is_full(cells.mask)) {
+    std::uint64_t lane = 0;
+    for (Value* each : lane_addresses(cells, cells.index.vector)) {
+      llvm::SmallVector<Value*, 2> elements;
+      for (Value* operand : operands) elements.push_back(b.CreateExtractElement(operand, lane));
+      result = b.CreateInsertElement(result, atomic_element(cells, each, elements), lane);
+      ++lane;
     }
-    Value* active = cells.mask;
-    if (is_reduction(inst.op) && is_integer(inst.type) && !plan_.is_used[id]) {
-      Value* nothing = b.CreateVectorSplat(simd_.lanes, llvm_constant(b.getContext(), neutral(inst)));
-      active = simd_.both(active, simd_.mask_of(b.CreateICmpNE(operands[0], nothing)));
-    }
-    Value* results = frame_.spill_cell(3);
-    if (plan_.is_used[id]) b.CreateStore(result, results);
-    operands.push_back(simd_.vector(cells.index, cells.index_type));
-    each_lane(active, operands, [&](Value* lane, std::span<Value* const> each) {
-      Value* old =
-          atomic_element(cells, b.CreateGEP(cells.element, cells.memory, each.back()), each.first(each.size() - 1));
-      if (plan_.is_used[id]) b.CreateStore(old, b.CreateGEP(cells.element, results, lane));
-    });
-    return Lanes{.vector = plan_.is_used[id] ? b.CreateLoad(whole, results) : result};
+    return result;
+  }
+  Value* active = cells.mask;
+  if (is_reduction(inst.op) && is_integer(inst.type) && !plan_.is_used[id]) {
+    Value* nothing = b.CreateVectorSplat(simd_.lanes, llvm_constant(b.getContext(), neutral(inst.op, inst.type)));
+    active = simd_.both(active, simd_.mask_of(b.CreateICmpNE(operands[0], nothing)));
+  }
+  Value* results = frame_.spill_cell(3);
+  if (plan_.is_used[id]) b.CreateStore(result, results);
+  operands.push_back(simd_.vector(cells.index, cells.index_type));
+  each_lane(active, operands, [&](Value* lane, std::span<Value* const> each) {
+    Value* old =
+        atomic_element(cells, b.CreateGEP(cells.element, cells.memory, each.back()), each.first(each.size() - 1));
+    if (plan_.is_used[id]) b.CreateStore(old, b.CreateGEP(cells.element, results, lane));
   });
+  return plan_.is_used[id] ? b.CreateLoad(whole, results) : result;
 }
 
 Lanes Group::shuffle(const Inst& inst, std::size_t part, Value* whole_warp) {

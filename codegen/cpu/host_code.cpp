@@ -95,6 +95,7 @@ Generated host_code(const std::vector<Kernel>& kernels, const GenerateOptions& o
   const std::unique_ptr<llvm::TargetMachine> machine = machine_for(processor_for(arch));
   const cpu::Features features = features_of(*machine);
   Target target{.runs_blocks_as_loops = true,
+                .lanes = features.vector_bytes / 4,
                 .has_warps = true,
                 .has_float_atomic_add = true,
                 .has_f16_conversion = features.has_f16_conversion,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <set>
 #include <utility>
 
 #include "codegen/passes/passes.hpp"
@@ -33,7 +34,7 @@ struct Plan::Profile {
   bool gains_from_constants = false;
 };
 
-Plan::Plan(const Function& function, const Dim3& block, int vector_bytes)
+Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const Variant& variant)
     : function(function),
       uniformity(function, block),
       is_joint(find_joint(function, uniformity)),
@@ -59,8 +60,23 @@ Plan::Plan(const Function& function, const Dim3& block, int vector_bytes)
                               function[sum.args[0]].op == Op::Get && function[sum.args[0]].target == inst.target;
     if (!adds_uniform || uniformity.split(id) != Level::Block) keeps_stride[inst.target] = false;
   }
+  if (!variant.overlapping) find_tallied();
   tile(block, vector_bytes);
   divide(function.top(), false);
+}
+
+void Plan::find_tallied() {
+  std::set<Id> unfit;
+  for (Id id = 0; id < function.insts.size(); ++id) {
+    const Inst& inst = function[id];
+    if (!is_access(inst.op) || function[inst.target].op != Op::Buffer) continue;
+    const bool only_counts =
+        inst.op >= Op::AtomicAdd && inst.op <= Op::AtomicXor && is_integer(inst.type) && !is_used[id];
+    if (!only_counts || tallied.try_emplace(inst.target, inst.op).first->second != inst.op) unfit.insert(inst.target);
+  }
+  std::erase_if(tallied, [&](const auto& entry) {
+    return unfit.contains(entry.first) || !std::ranges::binary_search(function.top(), entry.first);
+  });
 }
 
 void Plan::tile(const Dim3& block, int vector_bytes) {
@@ -168,6 +184,9 @@ void Plan::schedule(Stretch& stretch, bool is_rare) {
   if (work.loops == 0 && work.shared_loads >= 8 && work.size <= 150) wanted = 8;
   if (work.loops != 0 && work.variables > 8) wanted = 2;
   if (const char* forced = std::getenv("KS_U")) wanted = std::atoi(forced);
+  // With a whole row in one group, the mask of its last part is a constant.
+  if (tiling.row_length % tiling.lanes != 0 && tiling.parts_per_row <= 8 && work.size <= 150)
+    wanted = std::max(wanted, tiling.parts_per_row);
   if (is_rare) wanted = std::min(wanted, work.loops != 0 ? 2 : 1);
   if (stretch.is_unrolled || work.has_atomics) wanted = 1;
   // A group is some of one row, or whole rows; and whole warps if it has warp operations.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -41,7 +42,7 @@ struct Stretch {
 
 class Plan {
  public:
-  Plan(const ir::Function& function, const Dim3& block, int vector_bytes);
+  Plan(const ir::Function& function, const Dim3& block, int vector_bytes, const Variant& variant);
 
   const ir::Function& function;
   const ir::Uniformity uniformity;
@@ -57,6 +58,8 @@ class Plan {
   /// A variable that only ever has something uniform added to it, by all threads at once.
   std::vector<bool> keeps_stride;
   std::vector<bool> is_used;
+  /// The buffers whose only accesses are one kind of integer atomic with an unused result, and that kind.
+  std::map<Id, ir::Op> tallied;
   /// By their first instruction.
   std::unordered_map<Id, Stretch> stretches;
 
@@ -65,6 +68,7 @@ class Plan {
  private:
   struct Profile;
 
+  void find_tallied();
   void tile(const Dim3& block, int vector_bytes);
   void divide(const ir::Body& body, bool is_rare);
   void describe(std::span<const Id> insts, bool is_rare);

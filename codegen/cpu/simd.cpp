@@ -145,6 +145,16 @@ Lanes Simd::scaled(const Lanes& x, const Lanes& factor, bool no_wrap) {
   return result;
 }
 
+/// And, Or, Xor or Shr of the first lanes.
+Value* Simd::bitwise(const Inst& inst, const Lanes& x, const Lanes& y) {
+  Value* left = scalar(x, inst.type);
+  Value* right = scalar(y, inst.type);
+  if (inst.op == Op::Shr) return is_signed_integer(inst.type) ? b.CreateAShr(left, right) : b.CreateLShr(left, right);
+  return inst.op == Op::And  ? b.CreateAnd(left, right)
+         : inst.op == Op::Or ? b.CreateOr(left, right)
+                             : b.CreateXor(left, right);
+}
+
 /// Lanes that count up from a multiple of their number differ only in their lowest bits, as in `t >> 5` and `t & 31`.
 std::optional<Lanes> Simd::aligned_bits(const Inst& inst, const Lanes& x, const Lanes& y) {
   const int low_bits = zeros_of(lanes);
@@ -153,12 +163,7 @@ std::optional<Lanes> Simd::aligned_bits(const Inst& inst, const Lanes& x, const 
   const bool loses_them = inst.op == Op::Shr ? is_constant(y) && y.offset >= low_bits : inst.op == Op::And && low == 0;
   const bool keeps_them = inst.op == Op::And ? low == lanes - 1 : inst.op != Op::Shr && low == 0;
   if (!loses_them && !keeps_them) return std::nullopt;
-  const auto opcode = inst.op == Op::And             ? llvm::Instruction::And
-                      : inst.op == Op::Or            ? llvm::Instruction::Or
-                      : inst.op == Op::Xor           ? llvm::Instruction::Xor
-                      : is_signed_integer(inst.type) ? llvm::Instruction::AShr
-                                                     : llvm::Instruction::LShr;
-  Lanes result = same(b.CreateBinOp(opcode, scalar(x, inst.type), scalar(y, inst.type)), inst.type);
+  Lanes result = same(bitwise(inst, x, y), inst.type);
   if (inst.op != Op::Shr) result.base_zeros = low_bits;
   if (!loses_them) result.stride = x.stride;
   return result;
@@ -217,8 +222,12 @@ Lanes Simd::arithmetic(const Function& function, const Inst& inst, std::span<con
             : inst.op == Op::Convert && is_float(function[inst.args[0]].type) && is_integer(inst.type);
     return may_be_poison && !is_full(mask) ? b.CreateFreeze(result) : result;
   };
-  if (!std::ranges::all_of(operands, &Lanes::is_same))
-    return {.vector = settled(on_vectors(function, unflagged, operands, mask))};
+  if (!std::ranges::all_of(operands, &Lanes::is_same)) {
+    Lanes result{.vector = settled(on_vectors(function, unflagged, operands, mask))};
+    const auto is_32_bits = [](Type type) { return type == Type::I32 || type == Type::U32; };
+    if (is_32_bits(inst.type) && is_32_bits(function[inst.args[0]].type)) find_pattern(inst, operands, result);
+    return result;
+  }
 
   llvm::SmallVector<Value*, 3> args;
   for (std::size_t i = 0; i < operands.size(); ++i) args.push_back(scalar(operands[i], function[inst.args[i]].type));
@@ -264,23 +273,12 @@ Value* Simd::divide(const Function& function, const Inst& inst, Value* x, Value*
   return inst.op == Op::Div ? quotient : b.CreateSub(x, b.CreateMul(quotient, y));
 }
 
-/// The processor's 12-bit estimate and one step of Newton's method, which is about what a GPU gives.
+/// The processor's own estimate: 14 bits with AVX-512, and else at least 11.
 Value* Simd::approximate_rsqrt(Value* x) {
-  const auto number = [&](double value) { return llvm::ConstantFP::get(x->getType(), value); };
-  Value* estimate = nullptr;
-  if (lanes == 16) {
-    estimate = b.CreateIntrinsic(llvm::Intrinsic::x86_avx512_rsqrt14_ps_512, {}, {x, x, b.getInt16(0xFFFF)});
-  } else if (lanes == 8 || lanes == 4) {
-    estimate = b.CreateIntrinsic(lanes == 8 ? llvm::Intrinsic::x86_avx_rsqrt_ps_256 : llvm::Intrinsic::x86_sse_rsqrt_ps,
-                                 {}, {x});
-  } else {
-    return b.CreateFDiv(number(1), b.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x));
-  }
-  Value* excess =
-      b.CreateIntrinsic(llvm::Intrinsic::fmuladd, {x->getType()}, {b.CreateFMul(x, estimate), estimate, number(-3)});
-  // It is close to -2, but for 0, denormals and infinity, whose estimates must stay as they are.
-  excess = b.CreateSelect(b.CreateFCmpOLT(excess, number(-1)), excess, number(-1));
-  return b.CreateFMul(b.CreateFMul(estimate, number(-0.5)), excess);
+  if (lanes == 16) return b.CreateIntrinsic(llvm::Intrinsic::x86_avx512_rsqrt14_ps_512, {}, {x, x, b.getInt16(0xFFFF)});
+  if (lanes == 8) return b.CreateIntrinsic(llvm::Intrinsic::x86_avx_rsqrt_ps_256, {}, {x});
+  if (lanes == 4) return b.CreateIntrinsic(llvm::Intrinsic::x86_sse_rsqrt_ps, {}, {x});
+  return b.CreateFDiv(llvm::ConstantFP::get(x->getType(), 1), b.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x));
 }
 
 }  // namespace kernsmith::codegen::cpu

@@ -23,6 +23,8 @@ struct Lanes {
   Value* stride = nullptr;
   int base_zeros = 0;    ///< Low bits of `base` that are surely zero.
   bool is_exact = true;  ///< The i64 is the value itself, and not only right in its low bits.
+  /// Beside a vector of 32-bit integers: constants such that lane k is also `base + offset + pattern[k]`.
+  Value* pattern = nullptr;
 
   [[nodiscard]] bool is_same() const { return vector == nullptr && stride == nullptr; }
   [[nodiscard]] std::optional<std::int64_t> constant_stride() const;
@@ -83,7 +85,14 @@ class Simd {
   /// Each lane's number, if the vector is a constant.
   [[nodiscard]] std::optional<std::vector<std::int64_t>> constants(Value* vector) const;
 
+  /// How far each lane lies from `base + offset`, if those are small constants.
+  [[nodiscard]] std::optional<std::vector<std::int64_t>> distances(const Lanes& value) const;
+
  private:
+  static constexpr std::int64_t furthest_in_pattern = 1 << 16;
+
+  void find_pattern(const ir::Inst& inst, std::span<const Lanes> operands, Lanes& result);
+  Value* bitwise(const ir::Inst& inst, const Lanes& x, const Lanes& y);
   std::optional<Lanes> linear(const ir::Function& function, const ir::Inst& inst, std::span<const Lanes> operands);
   Lanes sum(const Lanes& x, const Lanes& y, bool no_wrap);
   Lanes scaled(const Lanes& x, const Lanes& factor, bool no_wrap);

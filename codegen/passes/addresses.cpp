@@ -58,7 +58,11 @@ class Flattener : public Rewriter {
             extra_slot(Slot::Kind::Stride, inst, axis, fmt::format("{}_stride_{}", inst.name, axis)));
       }
     }
-    inst.args = {integer(Type::I32, inst.op == Op::Buffer ? 0 : out.element_count(inst))};
+    // Only the CPU has a use for the number of a buffer's elements, and only if they lie together.
+    const bool is_counted = target_.runs_blocks_as_loops && layout.offset_type == Type::I32;
+    Id count = integer(Type::I32, is_counted ? 1 : 0);
+    for (const Id size : inst.args) count = is_counted ? op(Op::Mul, {count, convert(Type::I32, size)}) : count;
+    inst.args = {inst.op == Op::Buffer ? count : integer(Type::I32, out.element_count(inst))};
     return add(std::move(inst));
   }
 

@@ -53,7 +53,9 @@ class Confiner : public Rewriter {
     const bool is_condition = in[body.back()].op == Op::Yield;
     if (flags_.contains(owner) && !is_condition) flags_[owner] = var(constant(false), "has_left");
 
-    const auto tail = std::find_if(body.rbegin(), body.rend(), [&](Id id) { return is_joint_[id]; }).base();
+    const auto tail = std::find_if(body.rbegin(), body.rend(), [&](Id id) {
+                        return is_joint_[id] || in[id].op == Op::Buffer;
+                      }).base();
     Rewriter::rewrite_body({body.begin(), tail});
     if (is_condition || has_exited()) return Rewriter::rewrite_body({tail, body.end()});
     inside(tail_ = construct({.op = Op::Scope}), 0, [&] {

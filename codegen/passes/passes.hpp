@@ -66,6 +66,18 @@ Function split_wide_accesses(const Function& function, const Target& target, con
 Function unroll_loops(const Function& function);
 /// Turns a `while` that only counts upwards into a `for`.
 Function recover_counted_loops(const Function& function);
+/// Gives a loop that threads leave at different times a uniform copy of each variable that counts its steps.
+Function split_counters(const Function& function, const Dim3& block);
+
+/// How many neighbouring blocks to run as one, so that their rows fill whole vectors.
+int blocks_worth_joining(const Function& function, const Dim3& block, int lanes);
+/// Makes the kernel right for a block that is any multiple wider. It then has the Argument `row_end_argument`.
+Function join_blocks(const Function& function, const Dim3& block);
+/// Whether the time goes to loops of uneven length that do little but gather, where vectors lose.
+bool suits_one_thread_at_a_time(const Function& function, const Dim3& block);
+/// Makes the kernel one for a block of one thread, which loops over those that there were.
+Function serialise_threads(const Function& function, const Dim3& block);
+
 /// Makes a block's threads take each step of a strided loop together, so that they walk memory in order.
 Function step_together(const Function& function, const Dim3& block);
 

@@ -32,8 +32,8 @@ class Unroller : public Rewriter {
         const std::int64_t room = std::min(holds_barrier_[id] ? largest_with_barriers : largest, budget_);
         trips_[id] = size <= room ? constant_trips(in, id, std::min(most_trips, room / size)) : std::nullopt;
         if (trips_[id]) budget_ -= size *= *trips_[id];
-        // A loop that stays would gain nothing from being copied.
-        if (!trips_[id]) size += largest;
+        // A loop that stays would gain nothing from being copied, unless that fixes its count, as in a sorting network.
+        if (!trips_[id] && !holds_barrier_[id]) size += largest;
       }
       total += size;
     }

@@ -1,0 +1,154 @@
+// A kernel whose threads never meet can be run in blocks of any shape. These passes pick a better one for the CPU.
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/passes/passes.hpp"
+#include "ir/typed/rewriter.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+bool threads_meet(const Function& function) {
+  return std::ranges::any_of(function.insts, [](const Inst& inst) {
+    return inst.op == Op::Shared || is_block_wide(inst.op) || is_warp_wide(inst.op);
+  });
+}
+
+bool is_builtin(const Inst& inst, Builtin which) {
+  return inst.op == Op::Builtin && inst.imm == static_cast<std::uint64_t>(which);
+}
+
+/// Whether x appears only as `block_idx.x * width + thread_idx.x`, which stays right if the threads count on.
+bool uses_only_global_x(const Function& function, std::int64_t width) {
+  const auto is_start = [&](Id id) {
+    const Inst& inst = function[id];
+    return inst.op == Op::Mul && is_builtin(function[inst.args[0]], Builtin::BlockX) &&
+           function.constant(inst.args[1]) == Scalar(static_cast<std::int32_t>(width));
+  };
+  for (Id id = 0; id < function.insts.size() && width > 1; ++id) {
+    const Inst& inst = function[id];
+    if (is_start(id) ||
+        (inst.op == Op::Add && is_start(inst.args[0]) && is_builtin(function[inst.args[1]], Builtin::ThreadX)))
+      continue;
+    for (const Id arg : inst.args) {
+      if (is_start(arg) || is_builtin(function[arg], Builtin::BlockX) || is_builtin(function[arg], Builtin::ThreadX))
+        return false;
+    }
+  }
+  return true;
+}
+
+/// Both passes put the kernel inside something new, and its buffers in front of that.
+class Wrapper : public Rewriter {
+ protected:
+  explicit Wrapper(const Function& function) : Rewriter(function), is_hoisted_(in.insts.size()) {
+    for (auto id = static_cast<Id>(in.insts.size()); id-- > 0;) {
+      if (in[id].op == Op::Buffer) is_hoisted_[id] = true;
+      for (const Id arg : in[id].args) is_hoisted_[arg] = is_hoisted_[arg] || is_hoisted_[id];
+    }
+    for (const Id id : in.top()) {
+      if (is_hoisted_[id]) map[id] = copy(id);
+    }
+  }
+
+  Id rewrite(Id id) override { return is_hoisted_[id] ? map[id] : copy(id); }
+
+ private:
+  std::vector<bool> is_hoisted_;
+};
+
+class Widener : public Wrapper {
+ public:
+  Widener(const Function& function, std::int64_t width) : Wrapper(function), width_(width) {
+    const Id scale = integer(Type::I32, width);
+    global_x_ = plain(Op::Add, {plain(Op::Mul, {builtin(Builtin::BlockX), scale}), builtin(Builtin::ThreadX)});
+    const Id end = plain(Op::Mul, {add({.op = Op::Argument, .imm = row_end_argument}), scale});
+    if_then(op(Op::Ge, {global_x_, end}), [&] { exit(Op::Return); });
+  }
+
+ private:
+  Id rewrite(Id id) override {
+    return width_ == 1 && is_builtin(in[id], Builtin::BlockX) ? global_x_ : Wrapper::rewrite(id);
+  }
+
+  std::int64_t width_;
+  Id global_x_;
+};
+
+class Serialiser : public Wrapper {
+ public:
+  Serialiser(const Function& function, const Dim3& block) : Wrapper(function), block_(block) {}
+
+  Function run() {
+    nest(2);
+    return std::move(out);
+  }
+
+ private:
+  void nest(int axis) {
+    if (axis < 0) return inside(thread_ = construct({.op = Op::Scope}), 0, [&] { rewrite_body(in.top()); });
+    const std::vector<Id> bounds{integer(Type::I32, 0), integer(Type::I32, block_[axis]), integer(Type::I32, 1)};
+    if (block_[axis] == 1) return nest(axis - 1);
+    inside(counters_[axis] = construct({.op = Op::For, .args = bounds, .plain = true}), 0, [&] { nest(axis - 1); });
+  }
+
+  Id rewrite(Id id) override {
+    const Inst& old = in[id];
+    if (old.op == Op::Return) return add({.op = Op::Break, .target = thread_});
+    return old.op == Op::Builtin && old.imm <= static_cast<std::uint64_t>(Builtin::ThreadZ) ? counters_[old.imm]
+                                                                                            : Wrapper::rewrite(id);
+  }
+
+  const Dim3& block_;
+  std::array<Id, 3> counters_{};
+  Id thread_ = none;
+};
+
+}  // namespace
+
+int blocks_worth_joining(const Function& function, const Dim3& block, int lanes) {
+  if (threads_meet(function) || !uses_only_global_x(function, block[0])) return 1;
+  // A block of one or two threads with a loop is a task, and there may be too few of them to fill a vector.
+  const bool has_loops = std::ranges::any_of(function.insts, [](const Inst& inst) { return is_loop(inst.op); });
+  const std::int64_t rows = block[1] * block[2];
+  if ((has_loops && block[0] < 3) || (block[0] == 1 && rows > 1)) return 1;
+  std::int64_t width = std::lcm<std::int64_t>(block[0], lanes);
+  while (width * rows < 4 * lanes) width *= 2;
+  constexpr std::int64_t widest = 1024;
+  return width <= widest ? static_cast<int>(width / block[0]) : 1;
+}
+
+Function join_blocks(const Function& function, const Dim3& block) { return Widener(function, block[0]).run(); }
+
+bool suits_one_thread_at_a_time(const Function& function, const Dim3& block) {
+  if (threads_meet(function)) return false;
+  const Uniformity uniformity(function, block);
+  // Roughly: whether neighbouring threads have the same value or neighbouring ones.
+  std::vector<bool> is_regular(function.insts.size());
+  std::size_t gathers = 0;
+  std::size_t arithmetic = 0;
+  Id uneven_until = 0;
+  for (Id id = 0; id < function.insts.size(); ++id) {
+    const Inst& inst = function[id];
+    const bool is_uniform = uniformity.value(id) == Level::Block;
+    const bool is_scaled = inst.op == Op::Mul && !std::ranges::any_of(inst.args, [&](Id arg) {
+                             return is_builtin(function[arg], Builtin::ThreadY);
+                           });
+    is_regular[id] = is_uniform || inst.op == Op::Builtin || (inst.op == Op::For && is_regular[inst.args[0]]) ||
+                     (is_arithmetic(inst.op) && !is_scaled &&
+                      std::ranges::all_of(inst.args, [&](Id arg) { return is_regular[arg]; }));
+    if (inst.op == Op::For && uniformity.split(id) != Level::Block && !is_regular[inst.args[0]])
+      uneven_until = std::max(uneven_until, function.end_of(id));
+    if (id < uneven_until && is_access(inst.op) && !is_regular[function.indices(inst).back()]) ++gathers;
+    if (is_arithmetic(inst.op) && !is_uniform) arithmetic += is_library_math(inst.op) ? 40 : id < uneven_until ? 2 : 1;
+  }
+  constexpr std::size_t arithmetic_worth_a_gather = 24;
+  return gathers != 0 && arithmetic <= arithmetic_worth_a_gather * gathers;
+}
+
+Function serialise_threads(const Function& function, const Dim3& block) { return Serialiser(function, block).run(); }
+
+}  // namespace kernsmith::codegen
