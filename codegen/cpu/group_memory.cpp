@@ -14,6 +14,10 @@ namespace {
 // A view of a buffer may start at any element, and foreign memory anywhere.
 const llvm::Align unaligned(1);
 
+bool is_constant(const Lanes& index) {
+  return index.vector != nullptr ? llvm::isa<llvm::Constant>(index.vector) : index.base == nullptr;
+}
+
 }  // namespace
 
 Group::Access Group::access(const Inst& inst, std::size_t part) {
@@ -91,7 +95,9 @@ Value* Group::safe_address(const Access& access, Value* address) {
 llvm::SmallVector<Value*, 16> Group::lane_addresses(const Access& access, Value* indices) {
   llvm::SmallVector<Value*, 16> addresses;
   // Two 32-bit offsets leave a vector in one move, and those of active lanes are not negative.
-  const bool in_pairs = indices != nullptr && size_of(access.index_type) == 4 && simd_.lanes > 1;
+  // LLVM 22 forgets to clear the upper half of a pair that comes from some constants under a mask.
+  const bool in_pairs =
+      indices != nullptr && !is_constant(access.index) && size_of(access.index_type) == 4 && simd_.lanes > 1;
   Value* pairs =
       in_pairs ? b.CreateBitCast(indices, llvm::FixedVectorType::get(b.getInt64Ty(), simd_.lanes / 2)) : nullptr;
   for (int lane = 0; lane < simd_.lanes; ++lane) {
