@@ -1,6 +1,7 @@
 // kernsmith-accuracy: the worst error of each 2-ulp function on a device, against MPFR. See docs/math.md.
 //
-// MPFR is too slow for every input, so the C library, in a wider type, first picks those that could be the worst.
+// MPFR is too slow for every input, so the C library, in a wider type, first picks those that could be the worst. That
+// in turn is too slow for all 2^32 floats, which the device sifts with its f64 functions, themselves checked here.
 
 #include <algorithm>
 #include <cmath>
@@ -191,6 +192,34 @@ class Search {
   T worst_y_ = 0;
 };
 
+/// Of each 4,096 floats, the one at which the f32 function is furthest from the f64 one.
+std::vector<float> worst_of_every_f32(const Device& device, const std::string& function) {
+  const Module module = Module::parse(fmt::format(R"(
+    fn measured<T>(x: T) -> T {{ return {}(x); }}
+
+    kernel sift(found: out f32[1 << 20]) block(256) grid(1 << 12) {{
+      var worst: f64 = -1;
+      var worst_x: f32 = 0;
+      for i in 0..1 << 12 {{
+        let x = bitcast(f32, u32(block_idx.x) << 20 | u32(i << 8 | thread_idx.x));
+        let got = f64(measured(x));
+        let truth = measured(f64(x));
+        let size = min(abs(truth), 0x1p128);
+        let power = clamp(bitcast(f64, bitcast(u64, size) >> 52 << 52), 0x1p-126, 0x1p127);
+        let signs_differ = bitcast(i64, got) ^ bitcast(i64, truth) < 0;
+        let is_wrong = (is_nan(got) != is_nan(truth)) | (!is_nan(got) & signs_differ);
+        let error = select(is_wrong, inf, abs(min(abs(got), 0x1p128) - size) / power);
+        worst_x = select(error > worst, x, worst_x);
+        worst = max(worst, error);
+      }}
+      found[global_idx.x] = worst_x;
+    }})",
+                                                  function));
+  const Buffer found = device.allocate(Type::F32, {1 << 20});
+  device.compile(module)(found);
+  return found.read<float>();
+}
+
 struct Settings {
   std::string device = "cpu";
   std::vector<std::string> functions;
@@ -208,23 +237,20 @@ bool measure(const Device& device, const Settings& settings) {
   bool holds = true;
   for (const Function<T>& function : functions<T>()) {
     if (!is_chosen(settings.functions, function.name) || !is_chosen(settings.types, to_string(type_of<T>()))) continue;
-    const bool takes_all = settings.every_f32 && sizeof(T) == 4 && !function.is_binary;
-    const std::int64_t count = takes_all ? std::int64_t{1} << 32 : settings.samples;
     Search<T> search(device, function);
     Inputs<T> inputs(function);
-    std::vector<T> x;
-    std::vector<T> y;
+    std::int64_t count = settings.samples;
     for (std::int64_t done = 0; done < count; done += chunk) {
-      x.resize(std::min(chunk, count - done));
-      y.resize(x.size());
-      for (std::size_t i = 0; i < x.size(); ++i) {
-        if (takes_all) {
-          x[i] = std::bit_cast<float>(static_cast<std::uint32_t>(done + i));
-        } else {
-          std::tie(x[i], y[i]) = inputs.at(done + i);
-        }
-      }
+      std::vector<T> x(std::min(chunk, count - done));
+      std::vector<T> y(x.size());
+      for (std::int64_t i = 0; i < std::ssize(x); ++i) std::tie(x[i], y[i]) = inputs.at(done + i);
       search.try_all(x, y);
+    }
+    if constexpr (std::is_same_v<T, float>) {
+      if (settings.every_f32 && !function.is_binary) {
+        search.try_all(worst_of_every_f32(device, function.name), {});
+        count = std::int64_t{1} << 32;
+      }
     }
     holds = search.report(count) && holds;
   }
@@ -245,7 +271,7 @@ int main(int argc, char** argv) try {
     options.add("--function", "NAME", settings.functions, "Only this function");
     options.add("--type", "TYPE", settings.types, "Only this type").choices({"f32", "f64"});
     options.add("--samples", "N", settings.samples, "How many chosen and random inputs");
-    options.flag("--every-f32", settings.every_f32, "Give functions of one f32 all 2^32 inputs instead");
+    options.flag("--every-f32", settings.every_f32, "Give functions of one f32 all 2^32 inputs too");
   };
   if (!cli::parse_options("kernsmith-accuracy", {argv + 1, argv + argc}, declare)) return 0;
   for (const std::string& name : settings.functions) {
