@@ -1,11 +1,12 @@
 #include "codegen/cpu/plan.hpp"
 
 #include <algorithm>
-#include <cstdlib>
+
 #include <set>
 #include <utility>
 
 #include "codegen/passes/passes.hpp"
+#include "ir/typed/evaluate.hpp"
 
 namespace kernsmith::codegen::cpu {
 
@@ -44,16 +45,14 @@ Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const 
       keeps_stride(function.insts.size(), true),
       is_used(function.insts.size()),
       cost_(function.insts.size()),
-      is_positional_(function.insts.size()),
+
       imported_by_(function.insts.size(), none),
       unrolling_budget_(largest_unrolled_kernel) {
   for (Id id = 0; id < function.insts.size(); ++id) {
     const Inst& inst = function[id];
     for (const Id arg : inst.args) is_used[arg] = true;
     if (inst.op == Op::Shared) may_live_in_registers[id] = function.element_count(inst) <= most_elements_in_registers;
-    is_positional_[id] =
-        inst.op == Op::Const || (inst.op == Op::Builtin && !is_uniform(id)) ||
-        (is_arithmetic(inst.op) && std::ranges::all_of(inst.args, [&](Id arg) { return is_positional_[arg]; }));
+
     if (inst.op != Op::Set) continue;
     const Inst& sum = function[inst.args[0]];
     const bool adds_uniform = (sum.op == Op::Add || sum.op == Op::Sub) && is_uniform(sum.args[1]) &&
@@ -62,7 +61,33 @@ Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const 
   }
   if (!variant.overlapping) find_tallied();
   tile(block, vector_bytes);
+  find_positional();
   divide(function.top(), false);
+}
+
+void Plan::find_positional() {
+  std::vector<std::array<Scalar, 2>> samples(function.insts.size());  // for the first two threads
+  is_positional_.resize(function.insts.size());
+  for (Id id = 0; id < function.insts.size(); ++id) {
+    const Inst& inst = function[id];
+    if (is_access(inst.op) && function[inst.target].op == Op::Shared && is_positional_[inst.args[0]]) {
+      // Shuffles for a column of an array take LLVM long, and are no faster than a load for each lane.
+      constexpr int widest_stride = 4;
+      const Int128 stride = integer_value(samples[inst.args[0]][1]) - integer_value(samples[inst.args[0]][0]);
+      if (stride > widest_stride) may_live_in_registers[inst.target] = false;
+    }
+    is_positional_[id] =
+        inst.op == Op::Const || (inst.op == Op::Builtin && !is_uniform(id)) ||
+        (is_arithmetic(inst.op) && std::ranges::all_of(inst.args, [&](Id arg) { return is_positional_[arg]; }));
+    for (std::size_t thread = 0; thread < 2 && is_positional_[id]; ++thread) {
+      std::array<Scalar, 3> operands;
+      for (std::size_t i = 0; i < inst.args.size(); ++i) operands[i] = samples[inst.args[i]][thread];
+      samples[id][thread] = inst.op == Op::Const ? *function.constant(id)
+                            : inst.op == Op::Builtin
+                                ? Scalar::from_bits(Type::I32, inst.imm == tiling.axis ? thread : 0)
+                                : evaluate(inst.op, inst.type, std::span(operands).first(inst.args.size()));
+    }
+  }
 }
 
 void Plan::find_tallied() {
@@ -161,13 +186,15 @@ Plan::Profile Plan::profile(const Stretch& stretch) const {
     profile.size += !varies                                        ? 0
                     : is_atomic(inst.op)                           ? 4 * tiling.lanes
                     : is_gathered && !is_positional_[inst.args[0]] ? 3
+                    : size_of(inst.type) == 8                      ? 2
                                                                    : 1;
     profile.loops += is_loop(inst.op) ? 1 : 0;
     profile.variables += inst.op == Op::Var && varies ? 1 : 0;
     profile.shared_loads += is_shared && inst.op == Op::Load ? 1 : 0;
     profile.has_warps |= is_warp_wide(inst.op);
     profile.has_atomics |= is_atomic(inst.op);
-    profile.gains_from_constants |= (is_shared || inst.op == Op::If) && is_positional_[inst.args[0]];
+    profile.gains_from_constants |=
+        ((is_shared && may_live_in_registers[inst.target]) || inst.op == Op::If) && is_positional_[inst.args[0]];
   }
   return profile;
 }
@@ -183,7 +210,7 @@ void Plan::schedule(Stretch& stretch, bool is_rare) {
   int wanted = work.size > 600 ? 1 : work.size > 150 ? 2 : 4;
   if (work.loops == 0 && work.shared_loads >= 8 && work.size <= 150) wanted = 8;
   if (work.loops != 0 && work.variables > 8) wanted = 2;
-  if (const char* forced = std::getenv("KS_U")) wanted = std::atoi(forced);
+
   // With a whole row in one group, the mask of its last part is a constant.
   if (tiling.row_length % tiling.lanes != 0 && tiling.parts_per_row <= 8 && work.size <= 150)
     wanted = std::max(wanted, tiling.parts_per_row);

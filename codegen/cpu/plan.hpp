@@ -68,6 +68,7 @@ class Plan {
  private:
   struct Profile;
 
+  void find_positional();
   void find_tallied();
   void tile(const Dim3& block, int vector_bytes);
   void divide(const ir::Body& body, bool is_rare);
