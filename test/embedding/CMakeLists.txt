@@ -1,6 +1,3 @@
-if(NOT TARGET kernsmith_cpu)
-  return()
-endif()
 # These link the shared library, as other projects do.
 kernsmith_test(dsl SOURCES dsl_test.cpp LINK kernsmith::kernsmith)
 

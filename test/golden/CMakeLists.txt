@@ -1,6 +1,3 @@
-if(NOT TARGET kernsmith_cpu)
-  return()
-endif()
 find_path(DTL_INCLUDE_DIR dtl/dtl.hpp)
 if(DTL_INCLUDE_DIR)
   kernsmith_test(golden SOURCES golden_test.cpp LINK kernsmith)

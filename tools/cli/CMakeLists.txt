@@ -16,5 +16,3 @@ set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS KERNSMITH_VE
 set_target_properties(kernsmith_program PROPERTIES
   OUTPUT_NAME kernsmith EXPORT_NAME program RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_executable(kernsmith::program ALIAS kernsmith_program)
-# TODO: remove once every layer has landed.
-target_link_options(kernsmith_program PRIVATE -Wl,--unresolved-symbols=ignore-all)
