@@ -2,7 +2,8 @@
 kernsmith_test(dsl SOURCES dsl_test.cpp LINK kernsmith::kernsmith)
 
 add_executable(c_api_test c_api_test.c)
-target_compile_options(c_api_test PRIVATE -std=c99 -Wall -Wextra -Wpedantic $<$<BOOL:${KERNSMITH_WERROR}>:-Werror>)
+set_target_properties(c_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(c_api_test PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${KERNSMITH_WERROR}>:-Werror>)
 target_link_libraries(c_api_test PRIVATE kernsmith::kernsmith)
 kernsmith_add_kernels(c_api_test FORMAT obj FILES ${PROJECT_SOURCE_DIR}/tools/bench/suite/saxpy.kir OPTIONS --general)
 add_test(NAME c_api COMMAND c_api_test)

@@ -1,0 +1,172 @@
+	.file	"kernels"
+	.text
+	.globl	saxpy
+	.p2align	4
+	.type	saxpy,@function
+saxpy:
+	pushq	%rax
+	movq	%r9, %r10
+	movq	%rdi, %rax
+	vmovss	(%rdi), %xmm0
+	movq	8(%rdi), %r9
+	movl	24(%rdi), %r11d
+	movq	%rsi, %rdi
+	movq	%rdx, %rsi
+	movq	%rcx, %rdx
+	movq	%r8, %rcx
+	movq	%r10, %r8
+	pushq	%r11
+	pushq	16(%rax)
+	callq	saxpy.blocks
+	addq	$16, %rsp
+	popq	%rax
+	retq
+.Lfunc_end0:
+	.size	saxpy, .Lfunc_end0-saxpy
+
+	.section	.rodata.cst32,"aM",@progbits,32
+	.p2align	5, 0x0
+.LCPI1_0:
+	.long	0
+	.long	1
+	.long	2
+	.long	3
+	.long	4
+	.long	5
+	.long	6
+	.long	7
+	.text
+	.p2align	4
+	.type	saxpy.blocks,@function
+saxpy.blocks:
+	movq	%rdx, %rcx
+	subq	%rsi, %rcx
+	jle	.LBB1_20
+	pushq	%rbp
+	pushq	%r15
+	pushq	%r14
+	pushq	%r13
+	pushq	%r12
+	pushq	%rbx
+	movl	64(%rsp), %r10d
+	movq	(%rdi), %rdi
+	movq	%rsi, %rax
+	orq	%rdi, %rax
+	shrq	$32, %rax
+	je	.LBB1_2
+	movq	%rsi, %rax
+	xorl	%edx, %edx
+	divq	%rdi
+	jmp	.LBB1_4
+.LBB1_2:
+	movl	%esi, %eax
+	xorl	%edx, %edx
+	divl	%edi
+.LBB1_4:
+	movq	56(%rsp), %rax
+	movslq	%r10d, %rsi
+	vmovd	%esi, %xmm1
+	vpbroadcastd	%xmm1, %ymm1
+	vbroadcastss	%xmm0, %ymm0
+	vmovdqa	.LCPI1_0(%rip), %ymm2
+	jmp	.LBB1_5
+	.p2align	4
+.LBB1_18:
+	movl	$0, %edx
+	subq	%r10, %rcx
+	je	.LBB1_19
+.LBB1_5:
+	movq	%rdi, %r10
+	subq	%rdx, %r10
+	cmpq	%r10, %rcx
+	cmovbq	%rcx, %r10
+	leaq	(%rdx,%r10), %r11
+	movq	%rdx, %rbx
+	shlq	$10, %rbx
+	leaq	(%rax,%rbx), %r14
+	addq	%r9, %rbx
+	movl	%edx, %r15d
+	shll	$8, %r15d
+	.p2align	4
+.LBB1_6:
+	cmpl	$0, (%r8)
+	jne	.LBB1_19
+	movq	%rdx, %r12
+	shlq	$8, %r12
+	orq	$255, %r12
+	cmpq	%rsi, %r12
+	jge	.LBB1_8
+	movl	$96, %r12d
+	.p2align	4
+.LBB1_16:
+	vmovups	-96(%rbx,%r12), %ymm3
+	vmovups	-64(%rbx,%r12), %ymm4
+	vmovups	-32(%rbx,%r12), %ymm5
+	vmovups	(%rbx,%r12), %ymm6
+	vfmadd213ps	-96(%r14,%r12), %ymm0, %ymm3
+	vfmadd213ps	-64(%r14,%r12), %ymm0, %ymm4
+	vfmadd213ps	-32(%r14,%r12), %ymm0, %ymm5
+	vfmadd213ps	(%r14,%r12), %ymm0, %ymm6
+	vmovups	%ymm3, -96(%r14,%r12)
+	vmovups	%ymm4, -64(%r14,%r12)
+	vmovups	%ymm5, -32(%r14,%r12)
+	vmovups	%ymm6, (%r14,%r12)
+	subq	$-128, %r12
+	cmpq	$1120, %r12
+	jne	.LBB1_16
+.LBB1_17:
+	incq	%rdx
+	addq	$1024, %r14
+	addq	$1024, %rbx
+	addq	$256, %r15
+	cmpq	%r11, %rdx
+	jne	.LBB1_6
+	jmp	.LBB1_18
+.LBB1_8:
+	xorl	%r12d, %r12d
+	jmp	.LBB1_9
+	.p2align	4
+.LBB1_14:
+	addq	$8, %r12
+	cmpq	$256, %r12
+	je	.LBB1_17
+.LBB1_9:
+	leal	(%r15,%r12), %ebp
+	vmovd	%ebp, %xmm3
+	vpbroadcastd	%xmm3, %ymm3
+	vpaddd	%ymm2, %ymm3, %ymm3
+	vpcmpgtd	%ymm3, %ymm1, %ymm3
+	vmovmskps	%ymm3, %ebp
+	testl	%ebp, %ebp
+	je	.LBB1_14
+	vmaskmovps	(%rbx,%r12,4), %ymm3, %ymm5
+	vmaskmovps	(%r14,%r12,4), %ymm3, %ymm4
+	leaq	(%r14,%r12,4), %r13
+	vfmadd231ps	%ymm5, %ymm0, %ymm4
+	cmpb	$-1, %bpl
+	je	.LBB1_11
+	cmpb	$-1, %bpl
+	je	.LBB1_14
+	jmp	.LBB1_13
+	.p2align	4
+.LBB1_11:
+	vmovups	%ymm4, (%r13)
+	cmpb	$-1, %bpl
+	je	.LBB1_14
+.LBB1_13:
+	vmaskmovps	%ymm4, %ymm3, (%r13)
+	jmp	.LBB1_14
+.LBB1_19:
+	popq	%rbx
+	popq	%r12
+	popq	%r13
+	popq	%r14
+	popq	%r15
+	popq	%rbp
+.LBB1_20:
+	vzeroupper
+	retq
+.Lfunc_end1:
+	.size	saxpy.blocks, .Lfunc_end1-saxpy.blocks
+
+	.section	".note.GNU-stack","",@progbits
