@@ -25,8 +25,10 @@ class KernelWriter {
       add_in_variables();
     } else {
       for_each_row([&](Expr group, const std::vector<Expr>& values) {
-        for (std::size_t sum = 0; sum < values.size(); ++sum) {
-          b_.evaluate(b_.call("atomic_add", {total(b_.integer(0), group, sum), values[sum]}));
+        for (std::int32_t sum = 0; sum < std::ssize(values); ++sum) {
+          const Expr total =
+              b_.index(b_.name(is_real(sum) ? "reals" : "wholes"), {b_.integer(0), group, b_.integer(sum)});
+          b_.evaluate(b_.call("atomic_add", {total, values[sum]}));
         }
       });
     }
@@ -50,11 +52,6 @@ class KernelWriter {
 
   [[nodiscard]] bool is_real(std::size_t sum) const { return query_.sums[sum].kind == Term::Kind::Real; }
   Expr type_of_sum(std::size_t sum) { return b_.type(is_real(sum) ? Type::F64 : Type::I64); }
-
-  Expr total(Expr part, Expr group, std::size_t sum) {
-    return b_.index(b_.name(is_real(sum) ? "reals" : "wholes"),
-                    {part, group, b_.integer(static_cast<std::int64_t>(sum))});
-  }
 
   /// Calls `add` with the group and the values of each row that passes the filter.
   template <class Add>
@@ -96,14 +93,29 @@ class KernelWriter {
         b_.end();
       }
     });
+    write_totals(sums, "wholes", Type::I64);
+    write_totals(sums, "reals", Type::F64);
+  }
+
+  /// Adds up the warp's sums of one type. They go through an array so that one loop serves them all.
+  void write_totals(const std::vector<std::vector<Expr>>& sums, const std::string& output, Type type) {
+    const Expr groups = b_.integer(query_.groups);
+    const Expr width = b_.integer(std::ssize(query_.sums));
+    const Expr own = b_.private_array("own_" + output, b_.type(type), {groups, width});
     for (std::int32_t group = 0; group < query_.groups; ++group) {
-      for (std::size_t sum = 0; sum < query_.sums.size(); ++sum) {
-        const Expr all = b_.let("", b_.call("warp_sum", {sums[group][sum]}));
-        b_.begin_if(b_.binary(BinaryOp::Eq, b_.name("lane_idx"), b_.integer(0)));
-        b_.assign(total(b_.member("block_idx", "x"), b_.integer(group), sum), all);
-        b_.end();
+      for (std::int32_t sum = 0; sum < std::ssize(query_.sums); ++sum) {
+        if (is_real(sum) != is_float(type)) continue;
+        b_.assign(b_.index(own, {b_.integer(group), b_.integer(sum)}), sums[group][sum]);
       }
     }
+    const Expr slot = b_.begin_for("slot", b_.integer(0), b_.binary(BinaryOp::Mul, groups, width));
+    const Expr group = b_.binary(BinaryOp::Div, slot, width);
+    const Expr sum = b_.binary(BinaryOp::Rem, slot, width);
+    const Expr total = b_.let("total", b_.call("warp_sum", {b_.index(own, {group, sum})}));
+    b_.begin_if(b_.binary(BinaryOp::Eq, b_.name("lane_idx"), b_.integer(0)));
+    b_.assign(b_.index(b_.name(output), {b_.member("block_idx", "x"), group, sum}), total);
+    b_.end();
+    b_.end();
   }
 
   Builder& b_;
