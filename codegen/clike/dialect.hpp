@@ -68,6 +68,9 @@ bool is_sole_way_in(const Lowered& kernel, std::size_t slot);
 /// only tempt it to use more.
 inline bool needs_launch_bounds(const ir::Signature& signature) { return signature.block_threads() > 256; }
 
+/// A file's name without what ptxas cannot read in a string, escaped or not.
+std::string name_for_lines(const ir::SourceFile& file);
+
 /// Sets each Interface::entry. Both routes to PTX use `cuda_taken_names`, so that they agree.
 void name_entries(std::vector<Lowered>& kernels, std::string_view taken_names);
 std::string_view cuda_taken_names();

@@ -28,7 +28,7 @@ std::string BodyPrinter::print() {
 
 void BodyPrinter::line(const std::string& text) {
   if (sources_ != nullptr && where_.line != 0) {
-    out_ += fmt::format("#line {} {}\n", where_.line, c_string(sources_->files[where_.file].name()));
+    out_ += fmt::format("#line {} {}\n", where_.line, c_string(name_for_lines(sources_->files[where_.file])));
   }
   out_.append(2 * indent_, ' ');
   out_ += text;

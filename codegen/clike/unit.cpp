@@ -87,6 +87,12 @@ bool is_sole_way_in(const Lowered& kernel, std::size_t slot) {
   return !kernel.interface.variant.overlapping && !(has_barrier && std::ranges::any_of(code.insts, writes));
 }
 
+std::string name_for_lines(const SourceFile& file) {
+  std::string name = file.name();
+  std::ranges::replace_if(name, [](unsigned char c) { return c < ' ' || c == '"' || c == '\\'; }, '_');
+  return name;
+}
+
 void name_entries(std::vector<Lowered>& kernels, std::string_view taken_names) {
   Names names(taken_names);
   for (const Lowered& kernel : kernels) {

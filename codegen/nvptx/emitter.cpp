@@ -85,13 +85,7 @@ class Emitter {
   }
 
   llvm::DIFile* file_of(Location where) {
-    return lines_->createFile(where.line == 0 ? "<unknown>" : printable(kernel_.sources->files[where.file].name()), {});
-  }
-
-  /// PTX's strings have no escapes.
-  static std::string printable(std::string name) {
-    std::ranges::replace_if(name, [](char c) { return c < ' ' || c > '~' || c == '"' || c == '\\'; }, '_');
-    return name;
+    return lines_->createFile(where.line == 0 ? "<unknown>" : name_for_lines(kernel_.sources->files[where.file]), {});
   }
 
   void set_line(Location where) {
