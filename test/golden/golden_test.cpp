@@ -9,6 +9,7 @@
 #include <kernsmith/module.hpp>
 
 #include "codegen/cpu/host_code.hpp"
+#include "codegen/nvptx/nvptx.hpp"
 #include "runtime/files.hpp"
 #include "support/catch.hpp"
 
@@ -46,6 +47,16 @@ TEST_CASE("canonical text, CUDA C++ and OpenCL C") {
   check_golden(stem + ".kir", module.to_string());
   check_golden(stem + ".cu", generate_cuda(module.kernels()));
   check_golden(stem + ".cl", generate_opencl(module.kernels()));
+}
+
+TEST_CASE("PTX through LLVM") {
+  if (!codegen::nvptx_compiler().starts_with("LLVM 22.")) {
+    WARN("Skipped: these files are LLVM 22's");
+    return;
+  }
+  const std::filesystem::path file =
+      GENERATE(suite / "saxpy.kir", suite / "matmul.kir", std::filesystem::path("test/golden/features.kir"));
+  check_golden(file.stem().string() + ".ptx", codegen::nvptx_code(Module::load(file).kernels(), {}, 80).code);
 }
 
 TEST_CASE("the CPU's LLVM IR and assembly") {

@@ -1,0 +1,196 @@
+"""PTX and cubins from the command line, checked by NVIDIA's own tools. Nothing here needs a GPU."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import machine_code
+from machine_code import KERNELS, ROUTES, TOOLKIT
+from program import REPOSITORY, SUITE, kernsmith
+
+LINKING = Path(__file__).with_name("linking")
+CALLS = LINKING / "calls.kir"
+FEATURES = REPOSITORY / "test/golden/features.kir"
+STAND_IN = os.environ["KERNSMITH_STAND_IN"]
+
+
+@pytest.fixture(autouse=True)
+def no_gpu(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture
+def stand_in(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("LD_LIBRARY_PATH", STAND_IN)
+
+
+def toolkit(tool: str, *words: str | Path) -> str:
+    done = subprocess.run([TOOLKIT / "bin" / tool, *words], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[:4000]
+    return done.stderr
+
+
+@pytest.fixture(scope="module")
+def sources() -> list[str]:
+    """The suite, the language's file tests, and some random kernels."""
+    files = [*SUITE.glob("*.kir"), FEATURES, *(REPOSITORY / "test/files").glob("nvidia/*.kir")]
+    files += [REPOSITORY / f"test/files/language/{name}.kir" for name in ("atomics", "names", "vectors", "warps")]
+    random = subprocess.check_output([os.environ["KERNSMITH_RANDOM"], "--show", "--count", "6"], text=True)
+    return [part for text in [*(file.read_text() for file in files), random] for part in text.split("//@ ---")]
+
+
+@pytest.mark.parametrize("via", ROUTES)
+def test_ptxas_accepts_the_ptx(via: str, sources: list[str], tmp_path: Path) -> None:
+    for source in sources:
+        for arch in ["sm_75", "sm_80", "sm_90", "sm_120"]:
+            kernsmith(
+                "compile", "-", "--target", "ptx", "--via", via, "--arch", arch, "-o", tmp_path / "k.ptx", stdin=source
+            )
+            assert toolkit("ptxas", "-O0", f"-arch={arch}", tmp_path / "k.ptx", "-o", tmp_path / "k.cubin") == ""
+
+
+def test_machine_code_is_level_with_the_twins() -> None:
+    table = machine_code.compare("sm_90")
+    twins = table.pop("twin")
+    beyond = {
+        (column, name)
+        for column, codes in table.items()
+        for name in KERNELS
+        if codes[name].spills
+        or codes[name].instructions > 1.1 * twins[name].instructions
+        or codes[name].registers > twins[name].registers + 4
+    }
+    # docs/cuda.md explains these, which come from linking.
+    assert beyond <= {("nvrtc", "mandelbrot"), ("llvm", "mandelbrot"), ("nvrtc", "transpose")}
+
+
+@pytest.fixture(scope="module")
+def runtimes(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("runtimes")
+    for kind, ending in [("ptx", "ptx"), ("cubin", "cubin"), ("fatbin", "fatbin"), ("dc", "o")]:
+        toolkit(
+            "nvcc", f"-{kind}", "-rdc=true", "-arch=sm_90", LINKING / "runtime.cu", "-o", folder / f"runtime.{ending}"
+        )
+    subprocess.run(["ar", "rc", folder / "runtime.a", folder / "runtime.o"], check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-fsigned-char", "-x", "c", LINKING / "runtime.cl", "-o", folder / "runtime.so"],
+        check=True,
+    )
+    shutil.copy(LINKING / "runtime.cu", folder)
+    return folder
+
+
+@pytest.mark.parametrize("ending", ["ptx", "cubin", "fatbin", "o", "a", "cu"])
+def test_each_kind_of_file_links_into_a_real_cubin(ending: str, runtimes: Path, tmp_path: Path) -> None:
+    for via in ROUTES:
+        options = ["--target", "cubin", "--arch", "sm_90", "--via", via, "--link", str(runtimes / f"runtime.{ending}")]
+        kernsmith("compile", CALLS, *options, "-o", tmp_path / "k.cubin")
+        listing = subprocess.check_output([machine_code.NVDISASM, tmp_path / "k.cubin"], text=True)
+        assert ".text.blend" in listing
+        assert "-0x61c8864f" in listing, "the constant that hash multiplies by"
+
+
+@pytest.mark.parametrize("ending", ["cubin", "fatbin", "o", "a", "so"])
+def test_a_file_that_is_cut_short_is_named(ending: str, runtimes: Path, tmp_path: Path) -> None:
+    cut = tmp_path / f"cut.{ending}"
+    cut.write_bytes((runtimes / f"runtime.{ending}").read_bytes()[:900])
+    command = ["run", "--device", "ref", "x=[1]"] if ending == "so" else ["compile", "--target", "cubin", "-o", "-"]
+    error = kernsmith(command[0], CALLS, *command[1:], "--link", cut, status=1).stderr
+    assert f"cut.{ending}" in error
+    assert "cut short" in error
+
+
+@pytest.mark.usefixtures("stand_in")
+@pytest.mark.parametrize("via", ROUTES)
+def test_one_command_line_links_for_every_device(via: str, runtimes: Path, tmp_path: Path) -> None:
+    saved = tmp_path / "from windows.ptx"
+    saved.write_text((runtimes / "runtime.ptx").read_text(), encoding="utf-8-sig", newline="\r\n")
+    files = [saved, runtimes / "runtime.so", LINKING / "runtime.cl"]
+    ran = kernsmith("test", CALLS, "--verbose", "--via", via, *(f"--link={file}" for file in files)).stdout
+    assert all(device in ran for device in ["ref", "opencl", "cuda"])
+
+
+@pytest.mark.usefixtures("stand_in")
+@pytest.mark.parametrize("device", ["cpu", "ref", "opencl", "cuda"])
+def test_a_missing_function_is_named_with_its_line(device: str) -> None:
+    error = kernsmith("run", CALLS, "--device", device, "x=[1]", status=1).stderr
+    assert re.search(r"calls.kir:12:\d+: error: the external function 'hash'", error)
+
+
+def test_stats_agree_with_the_machine_code(tmp_path: Path) -> None:
+    options = ["--target", "cubin", "--arch", "sm_90", "--stats", "-o", str(tmp_path / "k.cubin")]
+    row = kernsmith("compile", SUITE / "matmul.kir", *options).stderr.splitlines()[1].split()
+    registers = machine_code.measure(tmp_path / "k.cubin")["matmul"].registers
+    assert row[:6] == ["matmul", "sm_90", str(registers), "0", "0", "2048"]
+
+
+def test_stats_show_spills_and_what_limits_the_occupancy() -> None:
+    source = """
+        kernel roomy(x: inout f32[N]) block(128) threads(N) unchecked {
+          shared room: f32[15000];
+          room[thread_idx.x] = x[0];
+          barrier();
+          x[global_idx.x] = room[i32(x[1])];
+        }
+        kernel crowded(x: inout f32[N]) block(1024) threads(N) unchecked {
+          var held: f32[100];
+          for round in 0..N { unroll for i in 0..100 { held[i] += x[i] * held[(i + 1) % 100] + 1; } }
+          unroll for i in 0..100 { x[global_idx.x * 100 + i] = held[i]; }
+        }"""
+    table = kernsmith("compile", "-", "--target", "cuda", "--stats", stdin=source).stderr
+    rows = {(row[0], row[1]): row[2:] for row in map(str.split, table.splitlines()[1:])}
+    # 60,000 bytes fit once in 64 KiB and three times in 228 KiB; a block is 4 of 32 or of 64 warps.
+    assert rows["roomy", "sm_75"][3:] == ["60000", "1", "12%", "shared", "memory"]
+    assert rows["roomy", "sm_90"][3:] == ["60000", "3", "19%", "shared", "memory"]
+    assert int(rows["crowded", "sm_90"][0]) <= 64
+    assert int(rows["crowded", "sm_90"][1]) > 0
+
+
+@pytest.mark.parametrize("via", ROUTES)
+def test_line_info_reaches_the_cubin(via: str, tmp_path: Path) -> None:
+    file = tmp_path / 'odd "é" name.kir'
+    shutil.copy(SUITE / "saxpy.kir", file)
+    kernsmith("compile", file, "--target", "cubin", "--via", via, "--lineinfo", "-o", tmp_path / "k.cubin")
+    listing = subprocess.check_output([machine_code.NVDISASM, "-g", tmp_path / "k.cubin"], text=True)
+    before_fma = listing[: listing.index("FFMA")]
+    assert re.findall(r'name.kir", line (\d+)', before_fma)[-1] == "5"
+
+
+@pytest.mark.usefixtures("stand_in")
+def test_a_driver_alone_runs_kernels(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    monkeypatch.setenv("KERNSMITH_CUDA_ROOT", str(tmp_path))
+    saxpy = ["run", str(SUITE / "saxpy.kir"), "--device", "cuda", "a=2", "x=[1,2]", "y=[10,20]"]
+    assert kernsmith(*saxpy).stdout == "y = [12.0, 24.0]\n"
+    assert "--via llvm" in kernsmith(*saxpy, "--via", "nvrtc", status=1).stderr
+
+
+def test_the_toolkits_stub_is_no_driver(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    stub = TOOLKIT / "lib64/stubs/libcuda.so"
+    (tmp_path / "libcuda.so.1").symlink_to(stub if stub.exists() else "/dev/null")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert "install NVIDIA's driver" in kernsmith("run", SUITE / "saxpy.kir", "--device", "cuda", status=1).stderr
+
+
+@pytest.mark.usefixtures("stand_in")
+def test_the_cache_keeps_each_drivers_code_apart(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    monkeypatch.setenv("KERNSMITH_CACHE_DIR", str(tmp_path / "cache"))
+    saxpy = ["run", str(SUITE / "saxpy.kir"), "--device", "cuda", "--via", "llvm", "a=2", "x=[1]", "y=[10]"]
+    kernsmith(*saxpy)
+    monkeypatch.setenv("STAND_IN_FAIL", "cuLinkCreate:0:999")
+    assert kernsmith(*saxpy).stdout == "y = [12.0]\n"
+    monkeypatch.setenv("STAND_IN_VERSION", "13010")
+    assert "cuLinkCreate" in kernsmith(*saxpy, status=1).stderr
+
+
+@pytest.mark.usefixtures("stand_in")
+def test_the_gpu_check_runs_from_its_pack(tmp_path: Path) -> None:
+    subprocess.run([REPOSITORY / "tools/gpu_check/pack.sh", Path(STAND_IN).parent, tmp_path], check=True)
+    environment = os.environ | {"CUDA_HOME": str(TOOLKIT)}
+    subprocess.run([tmp_path / "check.sh", "--quick", tmp_path / "report.md"], env=environment, check=True)
+    report = (tmp_path / "report.md").read_text()
+    assert "not a GPU" in report.splitlines()[0]
+    assert report.count("| passed |") == 6
