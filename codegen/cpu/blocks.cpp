@@ -236,14 +236,13 @@ bool is_pointer(const Slot& slot) {
          slot.kind == Slot::Kind::PrintBuffer;
 }
 
-}  // namespace
-
 /// The entry unpacks the slots for a second function, as only a parameter can say that it overlaps no other.
-void emit_kernel(llvm::Module& module, const CheckedKernel& kernel, Lowered& lowered, const Features& features,
-                 const GenerateOptions& options) {
+/// Unless `frugal`, it gives up on code that has become too long, and says so.
+bool try_to_emit(llvm::Module& module, const CheckedKernel& kernel, Lowered& lowered, const Features& features,
+                 const GenerateOptions& options, bool frugal) {
   Interface& interface = lowered.interface;
   llvm::IRBuilder<> b(module.getContext());
-  const Plan plan(lowered.body, lowered.block, features.vector_bytes, interface.variant);
+  const Plan plan(lowered.body, lowered.block, features.vector_bytes, interface.variant, frugal);
   Frame frame(b, plan, features, lowered.block);
   std::set<std::pair<Location, std::string>> remarks;
   if (options.remark) frame.remark = [&](Location where, const char* text) { remarks.emplace(where, text); };
@@ -293,6 +292,13 @@ void emit_kernel(llvm::Module& module, const CheckedKernel& kernel, Lowered& low
   flush_tallies(frame);
   b.CreateRetVoid();
 
+  // LLVM takes about a second for this many.
+  constexpr unsigned most_instructions = 30'000;
+  if (!frugal && inner->getInstructionCount() > most_instructions) {
+    entry->eraseFromParent();
+    inner->eraseFromParent();
+    return false;
+  }
   for (llvm::Function* function : {entry, inner}) {
     function->addFnAttr(llvm::Attribute::NoUnwind);
     function->addFnAttr("min-legal-vector-width", std::to_string(8 * features.vector_bytes));
@@ -301,6 +307,15 @@ void emit_kernel(llvm::Module& module, const CheckedKernel& kernel, Lowered& low
   interface.scratch_bytes = frame.scratch_bytes;
   for (const auto& [where, text] : remarks)
     options.remark(kernel.sources->diagnose(where, text, Diagnostic::Severity::Remark));
+  return true;
+}
+
+}  // namespace
+
+void emit_kernel(llvm::Module& module, const CheckedKernel& kernel, Lowered& lowered, const Features& features,
+                 const GenerateOptions& options) {
+  if (!try_to_emit(module, kernel, lowered, features, options, false))
+    try_to_emit(module, kernel, lowered, features, options, true);
 }
 
 }  // namespace kernsmith::codegen::cpu

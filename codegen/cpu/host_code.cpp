@@ -11,6 +11,7 @@
 
 #include "codegen/clike/dialect.hpp"
 #include "codegen/cpu/blocks.hpp"
+#include "codegen/cpu/optimise.hpp"
 #include "codegen/llvm/machine.hpp"
 #include "ir/spelling.hpp"
 #include "ir/typed/evaluate.hpp"
@@ -67,12 +68,6 @@ cpu::Features features_of(const llvm::TargetMachine& machine) {
           .is_x86 = true};
 }
 
-// The code is vectorised and unrolled already, so it needs little but variables in registers and repeated work shared.
-// InstCombine is left out: it is slow, and would narrow masks to vectors of i1.
-constexpr std::string_view passes =
-    "function(sroa,early-cse<memssa>,simplifycfg,sroa,loop-mssa(licm<allowspeculation>,loop-rotate),early-cse<memssa>,"
-    "dse,adce,simplifycfg)";
-
 }  // namespace
 
 void register_host_targets() {
@@ -121,7 +116,7 @@ Generated host_code(const std::vector<Kernel>& kernels, const GenerateOptions& o
     function.addFnAttr("target-cpu", machine->getTargetCPU());
     function.addFnAttr("target-features", machine->getTargetFeatureString());
   }
-  run_passes(*module, *machine, passes);
+  cpu::optimise(*module, *machine);
   if (format == HostFormat::LlvmIr) {
     llvm::raw_string_ostream out(generated.code);
     module->print(out, nullptr);

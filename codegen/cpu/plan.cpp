@@ -35,7 +35,7 @@ struct Plan::Profile {
   bool gains_from_constants = false;
 };
 
-Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const Variant& variant)
+Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const Variant& variant, bool frugal)
     : function(function),
       uniformity(function, block),
       is_joint(find_joint(function, uniformity)),
@@ -62,7 +62,7 @@ Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const 
   if (!variant.overlapping) find_tallied();
   tile(block, vector_bytes);
   find_positional();
-  divide(function.top(), false);
+  divide(function.top(), frugal);
 }
 
 void Plan::find_positional() {

@@ -42,7 +42,8 @@ struct Stretch {
 
 class Plan {
  public:
-  Plan(const ir::Function& function, const Dim3& block, int vector_bytes, const Variant& variant);
+  /// A `frugal` plan keeps the code short: nothing is unrolled, and groups are as small as they can be.
+  Plan(const ir::Function& function, const Dim3& block, int vector_bytes, const Variant& variant, bool frugal);
 
   const ir::Function& function;
   const ir::Uniformity uniformity;

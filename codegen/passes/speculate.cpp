@@ -19,7 +19,7 @@ class Speculator : public BoundingRewriter {
   Speculator(const Function& function, const Dim3& block, Guess guess)
       : BoundingRewriter(function, block),
         guess_(guess),
-        budget_(3 * std::min<std::size_t>(in.insts.size(), largest_kernel)) {
+        budget_(in.insts.size() <= largest_kernel ? 3 * in.insts.size() : 0) {
     weight_before_.push_back(0);
     for (const Inst& inst : in.insts) {
       weight_before_.push_back(weight_before_.back() + (is_access(inst.op)                     ? 4
