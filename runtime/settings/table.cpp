@@ -78,6 +78,8 @@ fs::path read_path(const std::string& key, std::string_view text, const ValueSou
         "with KERNSMITH_CONFIG or --config",
         key));
   }
+  const char* home = std::getenv("HOME");
+  if (text.starts_with("~/") && home != nullptr) return fs::absolute(fs::path(home) / text.substr(2));
   return fs::absolute(source.folder / text);
 }
 

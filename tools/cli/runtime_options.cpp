@@ -41,6 +41,9 @@ void RuntimeOptions::start() {
   if (no_cache_) set("cache.enabled", "false", "--no-cache");
   if (no_tune_) set("tuning.mode", "off", "--no-tune");
   configure(std::move(config));
+  // A trace that cannot be saved must fail the command before that has changed any file.
+  std::error_code ignored;
+  if (!trace_.empty() && !std::filesystem::is_other(trace_, ignored)) tools::OutputFiles().add(trace_, {});
   if (profile_ || !trace_.empty()) profiler_.emplace();
 }
 

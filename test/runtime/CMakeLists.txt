@@ -1,0 +1,26 @@
+# One program. The tests tagged [device] run on the device that KERNSMITH_TEST_DEVICE names, and are skipped without it.
+add_executable(runtime_test support.cpp
+  launch_test.cpp stream_test.cpp settings_test.cpp cache_test.cpp tuning_test.cpp)
+kernsmith_defaults(runtime_test)
+target_compile_options(runtime_test PRIVATE -O0)
+target_link_libraries(runtime_test PRIVATE kernsmith_test_main kernsmith)
+set_target_properties(runtime_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+
+function(runtime_test name tags device)
+  add_test(NAME runtime.${name} COMMAND runtime_test ${tags})
+  set_tests_properties(runtime.${name} PROPERTIES
+    SKIP_RETURN_CODE 77 TIMEOUT 600 ENVIRONMENT "KERNSMITH_TEST_DEVICE=${device};${ARGN}")
+endfunction()
+
+runtime_test(common "[common]" ref)
+runtime_test(ref "[device],[host]" ref)
+runtime_test(cpu "[device],[host],[compiles]" cpu)
+if(TARGET kernsmith_opencl)
+  target_sources(runtime_test PRIVATE opencl_test.cpp)
+  runtime_test(opencl "[device],[compiles],[opencl]" opencl)
+endif()
+if(KERNSMITH_CUDA_ROOT)
+  runtime_test(stand_in "[device],[compiles]" cuda LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/stand-in)
+endif()
+
+kernsmith_pytest(runtime.commands test_commands.py)

@@ -1,0 +1,288 @@
+// Streams, events and the pool.
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <future>
+#include <thread>
+
+#include <kernsmith/profiler.hpp>
+
+#include "runtime/native.hpp"
+#include "support.hpp"
+
+namespace kernsmith::test {
+namespace {
+
+using Ints = std::vector<int>;
+using namespace std::chrono_literals;
+
+/// Takes a while, and then adds 1 to all of `x`.
+constexpr std::string_view slow_source = R"(
+  kernel slow(steps: i32, x: inout i32[N]) block(1) grid(1) {
+    var noise = u32(x[0]) | 1;
+    for i in 0..steps { noise = (noise * 1664525 ^ noise >> 7) | 1; }
+    for i in 0..N { x[i] += i32(noise != 0); }
+  })";
+
+constexpr std::string_view endless_source = R"(
+  kernel endless(x: inout i32[N]) block(1) grid(1) {
+    while N > 0 { for i in 0..N { atomic_store(x[i], -1); } }
+  })";
+
+/// Interpreters get fewer.
+int slow_steps(const Device& device) {
+  return device.info().backend == "cpu" || device.info().backend == "opencl" ? 5'000'000 : 20'000;
+}
+
+TEST_CASE("a stream works in order, through pinned memory", "[device]") {
+  const Device device = open_device();
+  const CompiledKernel affine = compile(device, affine_source);
+  const Stream stream = device.create_stream();
+  const Buffer host = device.allocate_pinned(Type::I32, {4});
+  const Buffer x = device.allocate(Type::I32, {4});
+  host.write(Ints{1, 2, 3, 4});
+
+  stream.copy(host, x);
+  stream.launch(affine, 2, 0, x);
+  for (int i = 0; i < 2500; ++i) stream.launch(affine, 1, 1, x);
+  stream.zero(x.slice(0, 3, 4));
+  stream.copy(x, host);
+  const int* result = static_cast<const int*>(host.host_data());
+  CHECK(Ints(result, result + 4) == Ints{2502, 2504, 2506, 0});
+
+  stream.copy(x.slice(0, 0, 3), x.slice(0, 1, 4));
+  CHECK(x.read<int>() == Ints{2502, 2502, 2504, 2506});
+  stream.zero(x.slice(0, 0, 4, 2));
+  CHECK(x.read<int>() == Ints{0, 2502, 0, 2506});
+  CHECK_THROWS_WITH(stream.copy(x, x.slice(0, 0, 2)), has_text("cannot copy i32[4] to i32[2]"));
+}
+
+TEST_CASE("events order two streams, and have times", "[device]") {
+  const Device device = open_device();
+  const CompiledKernel slow = compile(device, slow_source);
+  const CompiledKernel affine = compile(device, affine_source);
+  const Stream first = device.create_stream();
+  const Stream second = device.create_stream();
+  const Buffer x = device.zeros(Type::I32, {2});
+
+  const Event start = first.record();
+  first.launch(slow, slow_steps(device), x);
+  const Event end = first.record();
+  second.wait_for(end);
+  second.launch(affine, 10, 0, x);
+  second.wait();
+  CHECK(end.is_done());
+  CHECK(x.read<int>() == Ints{10, 10});
+  CHECK(end.milliseconds_since(start) > 0);
+
+  // A call that waits for its own work also waits for the streams' work on its buffers.
+  first.launch(slow, slow_steps(device), x);
+  affine(10, 0, x);
+  CHECK(x.read<int>() == Ints{110, 110});
+}
+
+TEST_CASE("a failure on a stream is thrown once, by the next wait or read", "[device]") {
+  const Device device = open_device();
+  const CompiledKernel pick = compile(device, pick_source);
+  const Buffer x = device.upload(Ints{7, 8, 9});
+  const Buffer y = device.zeros(Type::I32, {1});
+  Stream stream = device.create_stream();
+  stream.launch(pick, 0, x, y);
+  const Event before = stream.record();
+  stream.launch(pick, 5, x, y);
+  const Event after = stream.record();
+  CHECK_NOTHROW(before.wait());
+
+  SECTION("the stream") { CHECK_THROWS_WITH(stream.wait(), has_text("'pick'")); }
+  SECTION("an event") { CHECK_THROWS_AS(after.wait(), KernelFault); }
+  SECTION("the device") { CHECK_THROWS_AS(device.wait(), KernelFault); }
+  SECTION("a read") { CHECK_THROWS_AS(y.read<int>(), KernelFault); }
+  SECTION("a read, after the stream has gone") {
+    stream = device.create_stream();
+    CHECK_THROWS_AS(y.read<int>(), KernelFault);
+  }
+  SECTION("a wait, after much more work") {
+    const CompiledKernel affine = compile(device, affine_source);
+    for (int i = 0; i < 2100; ++i) stream.launch(affine, 1, 0, y);
+    CHECK_THROWS_WITH(stream.wait(), has_text("test.kir:3"));
+  }
+  stream.launch(pick, 1, x, y);
+  CHECK(y.read<int>() == Ints{8});
+}
+
+TEST_CASE("a dropped buffer's memory is not shared while a stream still writes it", "[device]") {
+  const Device device = open_device();
+  const CompiledKernel slow = compile(device, slow_source);
+  const Stream first = device.create_stream();
+  const Stream second = device.create_stream();
+  const int way = GENERATE(0, 1, 2);
+  first.launch(slow, slow_steps(device), device.zeros(Type::I32, {1000}));
+
+  const Buffer fresh = way == 0   ? device.allocate(Type::I32, {1000})
+                       : way == 1 ? second.allocate(Type::I32, {1000})
+                                  : first.allocate(Type::I32, {1000});
+  second.zero(fresh);
+  device.wait();
+  CHECK(fresh.read<int>() == Ints(1000));
+}
+
+TEST_CASE("a stream reuses its own blocks without waiting", "[device]") {
+  const Device device = open_device();
+  const CompiledKernel slow = compile(device, slow_source);
+  const Stream stream = device.create_stream();
+  stream.launch(slow, slow_steps(device), device.zeros(Type::I32, {1}));
+  for (int i = 0; i < 50; ++i) stream.zero(stream.allocate(Type::U8, {1 << 20}));
+  CHECK(device.memory_usage().peak_reserved < 2 << 20);
+}
+
+TEST_CASE("the pool counts, keeps to its limit, and survives running out", "[device]") {
+  constexpr std::int64_t mega = 1'000'000;
+  const Device device = open_device();
+  const CompiledKernel slow = compile(device, slow_source);
+  device.set_memory_limit(10 * mega);
+  Buffer a = device.allocate(Type::U8, {3 * mega});
+  Buffer b = device.allocate(Type::U8, {7 * mega});
+  CHECK_THROWS_AS(device.allocate(Type::U8, {1}), OutOfMemory);
+  b = {};
+  CHECK(device.memory_usage().used == 3 * mega);
+  CHECK(device.memory_usage().reserved == 10 * mega);
+  CHECK_THROWS_WITH(device.allocate(Type::U8, {8 * mega}), has_text("8000000") && has_text("the limit is 10000000"));
+
+  // Two smaller blocks must go, and one of them only once its stream is done with it.
+  const Stream stream = device.create_stream();
+  stream.launch(slow, slow_steps(device), device.zeros(Type::I32, {1}));
+  stream.zero(std::exchange(a, {}));
+  b = device.zeros(Type::U8, {10 * mega});
+  CHECK(b.slice(0, 10 * mega - 1, 10 * mega).read<std::uint8_t>()[0] == 0);
+
+  b = {};
+  device.trim();
+  const MemoryUsage usage = device.memory_usage();
+  CHECK(usage.used == 0);
+  CHECK(usage.reserved == 0);
+  CHECK(usage.peak_used == 10 * mega);
+  CHECK(usage.peak_reserved == 10 * mega);
+  device.set_memory_limit({});
+  CHECK_THROWS_AS(device.allocate(Type::F64, {std::int64_t{1} << 45}), OutOfMemory);
+  CHECK(device.upload(Ints{1}).read<int>() == Ints{1});
+}
+
+TEST_CASE("ever-growing sizes do not fill the pool", "[common]") {
+  const Device device = Device::open("ref");
+  for (std::int64_t bytes = 1 << 20; bytes < 256 << 20; bytes += bytes / 10) CHECK(device.allocate(Type::U8, {bytes}));
+  CHECK(device.memory_usage().peak_reserved < 3 * device.memory_usage().peak_used);
+}
+
+TEST_CASE("eight threads compile, allocate and launch at once", "[device]") {
+  const Device device = open_device();
+  const std::array streams{device.create_stream(), device.create_stream(), device.create_stream()};
+  const Module module = Module::parse(R"(
+    const STEP = 1;
+    kernel step(x: inout i32[N], at: in i32[1]) block(8) threads(N) {
+      if global_idx.x < N { x[global_idx.x + at[0]] += STEP; }
+    })");
+  const Buffer shared = device.zeros(Type::I32, {1});
+  const Profiler profiler;
+  std::vector<std::future<int>> wrong;
+  for (int thread = 0; thread < 8; ++thread) {
+    wrong.push_back(std::async(std::launch::async, [&, thread] {
+      int count = 0;
+      for (int round = 0; round < 30; ++round) {
+        const int step = 1 + (thread + round) % 3;
+        const CompiledKernel kernel = device.compile(module.specialise({{"STEP", std::to_string(step)}}));
+        const Stream& stream = streams.at((thread + round / 3) % 3);
+        const Stream other = round % 5 == 0 ? device.create_stream() : streams.at(round % 3);
+        const Buffer x = stream.allocate(Type::I32, {20 + round % 4});
+        stream.zero(x);
+        stream.launch(kernel, x, shared);
+        other.wait_for(stream.record());
+        other.launch(kernel, x, shared);
+        other.zero(device.allocate(Type::I32, {22}));
+        kernel(x, shared);
+        if (round % 10 == 0) device.trim();
+        count += x.read<int>() != Ints(x.element_count(), 3 * step) ? 1 : 0;
+      }
+      return count;
+    }));
+  }
+  for (std::future<int>& count : wrong) CHECK(count.get() == 0);
+  device.wait();
+  CHECK(profiler.kernels().at(0).launches == 8 * 30 * 3);
+}
+
+TEST_CASE("a running launch can be cancelled", "[host]") {
+  const Device device = open_device();
+  const CompiledKernel endless = compile(device, endless_source);
+  const CompiledKernel affine = compile(device, affine_source);
+  const Stream stream = device.create_stream();
+  const Buffer y = device.upload(Ints{1});
+
+  SECTION("on a stream, with what is queued behind it") {
+    const auto values = std::make_shared<Ints>(4);
+    stream.launch(endless, device.wrap(values->data(), Type::I32, {4}, {}, values));
+    stream.launch(affine, 0, 0, y);
+    const Event event = stream.record();
+    while (std::atomic_ref(values->back()).load() == 0) std::this_thread::sleep_for(1ms);
+    CHECK_FALSE(event.is_done());
+    CHECK(values.use_count() == 2);
+    stream.cancel();
+    CHECK_THROWS_AS(stream.wait(), Cancelled);
+    CHECK(values.use_count() == 1);
+  }
+  SECTION("on the caller's thread") {
+    std::future<void> run = std::async(std::launch::async, [&] { endless(device.zeros(Type::I32, {4})); });
+    while (run.wait_for(5ms) != std::future_status::ready) device.cancel();
+    CHECK_THROWS_AS(run.get(), Cancelled);
+  }
+  stream.cancel();
+  stream.launch(affine, 1, 1, y);
+  affine(1, 1, y);
+  CHECK(y.read<int>() == Ints{3});
+}
+
+TEST_CASE("a driver's late failure names the kernels that it may come from", "[common]") {
+  const auto driver = MockDriver::make();
+  const Device device = runtime::make_device(driver);
+  const Stream stream = device.create_stream();
+  driver->on_launch = [](const runtime::Launch& launch) {
+    if (launch.interface.kernel == "second") throw DeviceError("it broke", {.status = 719, .log = "why", .sticky = true});
+  };
+  stream.launch(compile(device, "kernel first() block(1) grid(1) {}"));
+  stream.launch(compile(device, "kernel second() block(1) grid(1) {}"));
+  try {
+    stream.wait();
+    FAIL("nothing was thrown");
+  } catch (const DeviceError& error) {
+    CHECK(error.what() == std::string("a launch of 'first' or 'second' failed on mock: it broke\nwhy"));
+    CHECK((error.status() == 719 && error.log() == "why" && error.is_sticky()));
+  }
+}
+
+#ifndef __SANITIZE_THREAD__  // It does not let a forked child start threads.
+TEST_CASE("after a fork, a host device works and any other names spawn", "[device]") {
+  const Device device = open_device();
+  const CompiledKernel affine = compile(device, affine_source);
+  const Stream stream = device.create_stream();
+  const Buffer x = device.upload(count_to(device.info().backend == "cpu" ? 1'000'000 : 100));
+  stream.launch(affine, 1, 1, x);
+  stream.wait();
+  const pid_t child = ::fork();
+  if (child == 0) {
+    try {
+      stream.launch(affine, 2, 0, x);
+      affine(1, 5, x);
+      ::_exit(x.read<int>()[1] == 9 ? 10 : 1);
+    } catch (const DeviceError& error) {
+      ::_exit(std::string_view(error.what()).find("spawn") != std::string_view::npos ? 20 : 2);
+    }
+  }
+  int status = 0;
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  CHECK(WEXITSTATUS(status) == (x.is_on_host() ? 10 : 20));
+}
+#endif
+
+}  // namespace
+}  // namespace kernsmith::test
