@@ -1,5 +1,6 @@
 add_subdirectory(arrays)
 add_subdirectory(c_api)
+add_subdirectory(runtime_bench)
 add_subdirectory(cli)
 if(KERNSMITH_TESTS AND TARGET kernsmith_opencl)
   add_subdirectory(bench)

@@ -135,7 +135,8 @@ TEST_CASE_METHOD(FreshCache, "the disk cache keeps to its limit, and clears only
   const fs::path notes = folder.path() / "cache/kernels/notes.txt";
   runtime::replace_file(notes, "the user's own");
   for (int number = 1; number < 30; ++number) {
-    for (const fs::path& entry : entries()) fs::last_write_time(entry, fs::last_write_time(entry) - std::chrono::minutes(1));
+    for (const fs::path& entry : entries())
+      fs::last_write_time(entry, fs::last_write_time(entry) - std::chrono::minutes(1));
     CHECK_FALSE(has_to_compile(numbered(0)));
     CHECK(has_to_compile(numbered(number)));
     CHECK(cache_usage().bytes <= limit);

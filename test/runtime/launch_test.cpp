@@ -100,7 +100,8 @@ TEST_CASE("a fault names its place, and leaves the device usable", "[device]") {
 
 TEST_CASE("what kernels print comes in order, and a full buffer is reported", "[device]") {
   const Device device = open_device();
-  const CompiledKernel say = compile(device, R"(kernel say(n: i32) block(2) grid(n) { print("{}.{}", n, global_idx.x); })");
+  const CompiledKernel say =
+      compile(device, R"(kernel say(n: i32) block(2) grid(n) { print("{}.{}", n, global_idx.x); })");
   const auto text = std::make_shared<std::string>();
   device.set_print_handler([text](std::string_view more) { *text += more; });
   say(2);
@@ -145,7 +146,8 @@ TEST_CASE("large host buffers are aligned, and start in different cache sets", "
     std::vector<Buffer> buffers;
     std::set<std::uintptr_t> starts;
     for (int i = 0; i < 4; ++i) {
-      starts.insert(reinterpret_cast<std::uintptr_t>(buffers.emplace_back(device.zeros(Type::U8, {bytes})).host_data()) % 4096);
+      starts.insert(
+          reinterpret_cast<std::uintptr_t>(buffers.emplace_back(device.zeros(Type::U8, {bytes})).host_data()) % 4096);
     }
     CHECK(starts.size() == 4);
     for (const std::uintptr_t start : starts) CHECK(start % 64 == 0);
@@ -186,7 +188,8 @@ TEST_CASE("wrong arguments are refused by name", "[common]") {
   CHECK_THROWS_AS(device.allocate(Type::F32, Shape(8, 1 << 30)), OutOfMemory);
 
   CHECK_THROWS_WITH(Device::open("opncl:0"), has_text("did you mean 'opencl'?"));
-  for (const char* id : {"", "ref:0", "cuda:", "cuda:-1", "opencl:0x"}) CHECK_THROWS_AS(Device::open(id), ArgumentError);
+  for (const char* id : {"", "ref:0", "cuda:", "cuda:-1", "opencl:0x"})
+    CHECK_THROWS_AS(Device::open(id), ArgumentError);
 }
 
 TEST_CASE("named arguments are put in order, and outputs are made", "[common]") {
@@ -234,7 +237,8 @@ TEST_CASE("a grid that is too tall for the device is launched in pieces", "[comm
   const auto driver = MockDriver::make([](DeviceInfo&, runtime::Traits& traits) { traits.max_grid = {100, 4, 2}; });
   driver->on_compile = [](const runtime::Build& build, runtime::Binary& binary) {
     if (!build.variant.split_grid) return;
-    for (const std::size_t axis : {1, 2}) binary.interface.slots.push_back({.kind = ir::Slot::Kind::FirstBlock, .axis = axis});
+    for (const std::size_t axis : {1, 2})
+      binary.interface.slots.push_back({.kind = ir::Slot::Kind::FirstBlock, .axis = axis});
     binary.interface.slots.push_back({.kind = ir::Slot::Kind::GridDim, .axis = 1});
   };
   Ints visits(9 * 3);

@@ -51,8 +51,8 @@ TEST_CASE_METHOD(Theirs, "the printer describes objects that we did not make", "
   program.build("-cl-std=CL1.2 -cl-kernel-arg-info");
   CHECK_THAT(described(program), has_text("-cl-std=CL1.2") && has_text("success") && has_text("theirs"));
   CHECK(printed([&](const OpenCLPrinter& printer) { printer.print_source(program); }) == source);
-  CHECK_THAT(described(cl::Kernel(program, "theirs")),
-             has_text("Kernel theirs") && has_text("global const float* x") && has_text("int n") && has_text("4 x 2 x 1"));
+  CHECK_THAT(described(cl::Kernel(program, "theirs")), has_text("Kernel theirs") && has_text("global const float* x") &&
+                                                           has_text("int n") && has_text("4 x 2 x 1"));
 
   const cl::Program broken(context, "kernel void k() { no_such_name = 1; }");
   CHECK_THROWS_AS(broken.build("-cl-std=CL1.2"), cl::Error);

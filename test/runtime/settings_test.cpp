@@ -134,7 +134,8 @@ TEST_CASE("a profiler adds up launches, and traces all the work", "[device]") {
   CHECK(std::abs(kernels[0].share + kernels[1].share - 1) < 1e-9);
   for (const KernelProfile& each : kernels) CHECK(each.launches == (each.kernel == "affine" ? 2 : 1));
   CHECK_THAT(profiler.summary(), has_text("affine") && has_text("pick") && has_text(device.info().id));
-  CHECK_THAT(profiler.trace(), has_text(R"("cat":"compile")") && has_text(R"("cat":"copy")") && has_text(R"("cat":"launch")"));
+  CHECK_THAT(profiler.trace(),
+             has_text(R"("cat":"compile")") && has_text(R"("cat":"copy")") && has_text(R"("cat":"launch")"));
   CHECK(Profiler().kernels().empty());
 }
 

@@ -247,7 +247,8 @@ TEST_CASE("a driver's late failure names the kernels that it may come from", "[c
   const Device device = runtime::make_device(driver);
   const Stream stream = device.create_stream();
   driver->on_launch = [](const runtime::Launch& launch) {
-    if (launch.interface.kernel == "second") throw DeviceError("it broke", {.status = 719, .log = "why", .sticky = true});
+    if (launch.interface.kernel == "second")
+      throw DeviceError("it broke", {.status = 719, .log = "why", .sticky = true});
   };
   stream.launch(compile(device, "kernel first() block(1) grid(1) {}"));
   stream.launch(compile(device, "kernel second() block(1) grid(1) {}"));

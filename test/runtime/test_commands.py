@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+
 from program import PROGRAM, kernsmith
 
 SCALE = """
@@ -48,9 +49,8 @@ def test_later_sources_of_settings_win(tmp_path: Path, monkeypatch: pytest.Monke
     user = tmp_path / "config/kernsmith/kernsmith.toml"
     user.parent.mkdir(parents=True)
     user.write_text('cache.dir = "mine"\ncache.disk_limit = 1\nmemory.limit = 1\ncpu.threads = 1\n')
-    Path("kernsmith.toml").write_bytes(
-        b'\xef\xbb\xbf# caf\xc3\xa9\r\n[cache]\r\ndisk_limit = "2MiB"\r\n[memory]\r\nlimit = 2\r\n[cpu]\r\nthreads = 2\r\n[log]\r\n'
-    )
+    local = '# café\n[cache]\ndisk_limit = "2MiB"\n[memory]\nlimit = 2\n[cpu]\nthreads = 2\n[log]\n'
+    Path("kernsmith.toml").write_text(local, encoding="utf-8-sig", newline="\r\n")
     monkeypatch.setenv("KERNSMITH_MEMORY_LIMIT", "3GB")
     monkeypatch.setenv("KERNSMITH_CPU_THREADS", "3")
     settings = as_json("config", "--set", "cpu.threads=4")
@@ -209,9 +209,9 @@ def test_ctrl_c_ends_a_kernel_that_does_not(device: str) -> None:
         pytest.skip(f"there is no {device} device")
     Path("endless.kir").write_text("kernel k(x: out i32[1]) block(1) grid(1) { while atomic_add(x[0], 0) == 0 {} }")
     words = [PROGRAM, "run", "endless.kir", "--device", device, "--out", "x=x.npy", "--log", "profiling=minimal"]
-    with subprocess.Popen(
-        words, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+    # If the tests run in the background, the signal is ignored, and a child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(words, stderr=subprocess.PIPE) as process:
         try:
             assert process.stderr is not None and b": k" in process.stderr.readline()
             time.sleep(0.5)

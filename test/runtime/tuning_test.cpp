@@ -82,9 +82,9 @@ TEST_CASE_METHOD(Tuner, "a candidate that fails or differs is dropped", "[compil
   // These zeros are the right answer already, and must not hide the half that the first candidate leaves out.
   const Buffer y = device.zeros(Type::I32, {32});
   std::size_t told = 0;
-  const TuningReport report = tune(fill, std::array<Argument, 1>{y}, {}, [&](const Trial&, std::size_t done, std::size_t total) {
-    CHECK((done == ++told && total == 6));
-  });
+  const TuningReport report =
+      tune(fill, std::array<Argument, 1>{y}, {},
+           [&](const Trial&, std::size_t done, std::size_t total) { CHECK((done == ++told && total == 6)); });
   CHECK(told == 6);
   CHECK_THAT(trial(report, "WAY=1").failure, has_text("element 16 of 'y'"));
   CHECK_THAT(trial(report, "WAY=2").failure, has_text("100000"));
@@ -127,14 +127,15 @@ TEST_CASE_METHOD(Tuner, "the copies overlap and stride as the real arguments do"
   CHECK(decisions.count(R"("chosen":"backwards")") == 1);
 
   CHECK_THROWS_AS(device.compile_tuned({}), ArgumentError);
-  CHECK_THROWS_WITH(device.compile_tuned({source.kernel("careful"), Module::parse(pick_source).kernel()}), has_text("differ"));
+  CHECK_THROWS_WITH(device.compile_tuned({source.kernel("careful"), Module::parse(pick_source).kernel()}),
+                    has_text("differ"));
 }
 
 TEST_CASE_METHOD(Tuner, "a tolerance applies only where the kernel allows one", "[common]") {
   const auto failure = [&](const std::string& before, const std::string& attribute, const std::string& statement) {
-    const CompiledKernel kernel = device.compile(Module::parse(
-        "const E = 0.0; tune E in [1e-6, 1e-2];" + before + " kernel k(y: out f32[2]) block(1) grid(1) " + attribute +
-        "{ y[1] = nan; " + statement + " }"));
+    const CompiledKernel kernel = device.compile(Module::parse("const E = 0.0; tune E in [1e-6, 1e-2];" + before +
+                                                               " kernel k(y: out f32[2]) block(1) grid(1) " +
+                                                               attribute + "{ y[1] = nan; " + statement + " }"));
     const TuningReport report = tune(kernel, std::array<Argument, 1>{device.zeros(Type::F32, {2})});
     return std::pair(!report.trials[1].failure.empty(), !report.trials[2].failure.empty());
   };

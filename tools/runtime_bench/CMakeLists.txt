@@ -1,0 +1,5 @@
+add_executable(kernsmith_runtime_bench main.cpp)
+kernsmith_defaults(kernsmith_runtime_bench)
+target_link_libraries(kernsmith_runtime_bench PRIVATE kernsmith_cli)
+set_target_properties(kernsmith_runtime_bench PROPERTIES
+  OUTPUT_NAME kernsmith-runtime-bench RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
