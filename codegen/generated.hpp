@@ -19,7 +19,14 @@ struct Generated {
 /// keeps a product and a sum apart.
 Generated cuda_source(const std::vector<Kernel>& kernels, const GenerateOptions& options);
 
-/// To be built with `-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt`.
-Generated opencl_source(const std::vector<Kernel>& kernels, const GenerateOptions& options);
+/// How OpenCL C gets division and square roots of f32 that round correctly.
+enum class F32Rounding : std::uint8_t {
+  ByOption,    ///< It is built with `-cl-fp32-correctly-rounded-divide-sqrt`.
+  ThroughF64,  ///< For a device that lacks the option.
+};
+
+/// To be built with `-cl-std=CL1.2`.
+Generated opencl_source(const std::vector<Kernel>& kernels, const GenerateOptions& options,
+                        F32Rounding rounding = F32Rounding::ByOption);
 
 }  // namespace kernsmith::codegen

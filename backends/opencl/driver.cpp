@@ -27,10 +27,14 @@ runtime::Traits traits_of(const cl::Device& device) {
   return traits;
 }
 
+bool has_rounding_option(const cl::Device& device) {
+  return (query<CL_DEVICE_SINGLE_FP_CONFIG>(device) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+}
+
 /// Warnings are off because some drivers print their count on standard error.
 std::string build_options_for(const cl::Device& device) {
-  const bool rounds = (query<CL_DEVICE_SINGLE_FP_CONFIG>(device) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-  return fmt::format("-cl-std=CL1.2 -cl-kernel-arg-info -w{}", rounds ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  return fmt::format("-cl-std=CL1.2 -cl-kernel-arg-info -w{}",
+                     has_rounding_option(device) ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
 bool is_pocl(const cl::Device& device) {
@@ -173,8 +177,11 @@ std::string Driver::fingerprint(const CompileOptions& /*options*/) const {
 }
 
 runtime::Binary Driver::compile(const runtime::Build& build) {
+  using codegen::F32Rounding;
+  const bool detours = !has_rounding_option(device_) && info().has_f64 && !build.kernel.is_fast();
   codegen::Generated generated =
-      codegen::opencl_source({build.kernel}, {.variant = build.variant, .line_info = build.options.line_info});
+      codegen::opencl_source({build.kernel}, {.variant = build.variant, .line_info = build.options.line_info},
+                             detours ? F32Rounding::ThroughF64 : F32Rounding::ByOption);
   return {.interface = std::move(generated.kernels[0]), .format = source_format, .code = std::move(generated.code)};
 }
 

@@ -31,8 +31,16 @@ bool ks_check(global uint* fault, uint check, long index, long size) {
 }
 )";
 
+// A double has more than twice a float's digits, so rounding twice gives what rounding once would.
+constexpr const char* through_f64_helper = R"(#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+float ks_rounded_divide(float a, float b) { return (float)((double)a / (double)b); }
+float ks_rounded_sqrt(float a) { return (float)sqrt((double)a); }
+)";
+
 class OpenCl final : public Dialect {
  public:
+  explicit OpenCl(F32Rounding rounding) : rounding_(rounding) {}
+
   [[nodiscard]] std::string_view language() const override { return "OpenCL C 1.2"; }
   [[nodiscard]] Target target() const override {
     return {.is_c_like = true, .approximates = {Op::Rsqrt, Op::Exp, Op::Exp2, Op::Log, Op::Log2, Op::Sin, Op::Cos}};
@@ -48,6 +56,10 @@ class OpenCl final : public Dialect {
 
   [[nodiscard]] Spelling operation(const Function& function, const Inst& inst) const override {
     if (is_atomic(inst.op)) return atomic(function[inst.target], inst);
+    if (rounding_ == F32Rounding::ThroughF64 && inst.type == Type::F32) {
+      if (inst.op == Op::Div) return {"ks_rounded_divide({0}, {1})", through_f64_helper};
+      if (inst.op == Op::Sqrt) return {"ks_rounded_sqrt({0})", through_f64_helper};
+    }
     const std::string name(info(inst.op).name);
     switch (inst.op) {
       case Op::Builtin: {
@@ -121,12 +133,14 @@ class OpenCl final : public Dialect {
     return {fmt::format("{}_{}({}&{{0}}, {})", size_of(inst.type) == 8 ? "atom" : "atomic",
                         names[static_cast<int>(inst.op) - static_cast<int>(Op::AtomicLoad)], cast, values)};
   }
+
+  F32Rounding rounding_;
 };
 
 }  // namespace
 
-Generated opencl_source(const std::vector<Kernel>& kernels, const GenerateOptions& options) {
-  return print_source(OpenCl(), kernels, options);
+Generated opencl_source(const std::vector<Kernel>& kernels, const GenerateOptions& options, F32Rounding rounding) {
+  return print_source(OpenCl(rounding), kernels, options);
 }
 
 }  // namespace kernsmith::codegen
