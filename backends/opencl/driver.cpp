@@ -27,6 +27,8 @@ runtime::Traits traits_of(const cl::Device& device) {
   return traits;
 }
 
+bool is_cpu(const cl::Device& device) { return (query<CL_DEVICE_TYPE>(device) & CL_DEVICE_TYPE_CPU) != 0; }
+
 bool has_rounding_option(const cl::Device& device) {
   return (query<CL_DEVICE_SINGLE_FP_CONFIG>(device) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
 }
@@ -64,6 +66,19 @@ bool has_word(std::string_view text, std::string_view word) {
     if (!is_in_name(at - 1) && !is_in_name(at + word.size())) return true;
   }
   return false;
+}
+
+/// Intel's runtime for the CPU reorders a loop's sums of floats as it vectorises the loop, whatever the options say.
+std::string with_ordered_sums(const std::string& source, const cl::Device& device) {
+  const cl::Platform platform(query<CL_DEVICE_PLATFORM>(device));
+  if (!is_cpu(device) || !query<CL_PLATFORM_VENDOR>(platform).starts_with("Intel")) return source;
+  return fmt::format(R"ks(#define for _Pragma("clang loop vectorize(disable)") for
+#define while _Pragma("clang loop vectorize(disable)") while
+{}
+#undef for
+#undef while
+)ks",
+                     source);
 }
 
 /// The linked sources come last, so that their macros cannot change ours.
@@ -200,7 +215,7 @@ void Driver::check_limits(const ir::Interface& interface, const Kernel& kernel) 
   // A driver for the CPU runs a whole block on one thread's stack.
   const std::int64_t block_bytes = interface.private_bytes * kernel.checked().signature.block_threads();
   const std::int64_t room = default_stack_bytes() / 4 * 3;
-  if ((query<CL_DEVICE_TYPE>(device_) & CL_DEVICE_TYPE_CPU) != 0 && block_bytes > room) {
+  if (is_cpu(device_) && block_bytes > room) {
     refuse(kernel, fmt::format("its private arrays need {} bytes for each block ({} for each thread), and the device "
                                "allows {}",
                                block_bytes, interface.private_bytes, room));
@@ -225,7 +240,10 @@ cl::Program Driver::make_program(const runtime::Binary& binary, const runtime::B
 std::unique_ptr<runtime::Executable> Driver::load(runtime::Binary& binary, const runtime::Build& build) {
   check_limits(binary.interface, build.kernel);
   check_externs(binary.interface, build.options.link);
-  if (binary.format == source_format) binary.source = with_definitions(binary.code, build.options.link);
+  if (binary.format == source_format) {
+    binary.source = with_definitions(build.kernel.is_fast() ? binary.code : with_ordered_sums(binary.code, device_),
+                                     build.options.link);
+  }
 
   const auto start = std::chrono::steady_clock::now();
   auto code = std::make_unique<Executable>();
