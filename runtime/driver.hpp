@@ -109,6 +109,8 @@ struct Traits {
   Dim3 max_grid{any_grid, any_grid, any_grid};
   /// Likewise, where it is the threads along one axis that are limited. 0 for no limit.
   std::int64_t max_axis_threads = 0;
+  /// Likewise, for the blocks of one launch in all.
+  std::int64_t max_blocks = std::int64_t{1} << 62;
   /// Every launch uses Variant::general().
   bool one_variant = false;
   /// Binaries are worth keeping on disk.

@@ -1,6 +1,7 @@
 #include "runtime/files.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -89,6 +90,10 @@ void replace_file(const fs::path& path, std::string_view contents, bool is_priva
     if (!file.is_open() || !file.write(contents)) fail("write", path, errno);
     return;
   }
+
+  // Past `ulimit -f` the system would end the process rather than refuse the write.
+  rlimit largest{};
+  if (::getrlimit(RLIMIT_FSIZE, &largest) == 0 && contents.size() > largest.rlim_cur) fail("write", path, EFBIG);
 
   const fs::path unfinished = fmt::format("{}.{:08x}{}", target.string(), std::random_device()(), unfinished_suffix);
   const Descriptor file(unfinished, O_WRONLY | O_CREAT | O_EXCL, is_private ? 0600 : 0666);

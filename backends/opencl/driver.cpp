@@ -21,7 +21,8 @@ constexpr const char* binary_format = "opencl-binary";
 runtime::Traits traits_of(const cl::Device& device) {
   constexpr cl_uint nvidia = 0x10DE;
   runtime::Traits traits{.handles_are_addresses = false};
-  // Many drivers count an axis's work-items in 32 bits, whatever their size_t.
+  // Many drivers count an axis's work-items, or a launch's work-groups, in 32 bits, whatever their size_t.
+  traits.max_blocks = runtime::Traits::any_grid;
   traits.max_axis_threads = 0xFFFF'FFFF;
   if (query<CL_DEVICE_VENDOR_ID>(device) == nvidia) traits.max_grid[1] = traits.max_grid[2] = 65535;
   return traits;

@@ -12,7 +12,7 @@ namespace {
 using opencl::describe;
 using opencl::name_of;
 
-void write(std::ostream& out, std::string_view text) { out.write(text.data(), std::ssize(text)); }
+void write(std::ostream& out, const std::string& text) { out.write(text.data(), std::ssize(text)); }
 
 /// A title, and under it the facts. The further lines of a value line up with its first.
 void section(std::ostream& out, std::size_t depth, const std::string& title, const opencl::Facts& facts = {}) {

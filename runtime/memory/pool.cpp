@@ -49,7 +49,8 @@ Block Pool::find(std::size_t bytes, const Timeline* stream, std::unique_lock<std
   release_down_to(comfortable(bytes) - wanted);
   if (usage_.reserved + wanted > comfortable(bytes)) {
     for (const auto& entry : waiting_) {
-      if ((block = take_waiting(bytes, entry.first))) return std::move(*block);
+      block = take_waiting(bytes, entry.first);
+      if (block) return std::move(*block);
     }
   }
 

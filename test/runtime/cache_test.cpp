@@ -174,6 +174,7 @@ TEST_CASE_METHOD(FreshCache, "threads compile one kernel once, and two side by s
   std::latch both_have_begun(2);
   driver->on_compile = [&](const runtime::Build&, runtime::Binary&) { both_have_begun.arrive_and_wait(); };
   std::vector<std::future<CompiledKernel>> kernels;
+  kernels.reserve(8);
   for (int thread = 0; thread < 8; ++thread) {
     kernels.push_back(std::async(std::launch::async, [&, thread] { return device.compile(numbered(thread % 2)); }));
   }

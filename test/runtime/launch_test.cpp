@@ -234,7 +234,11 @@ TEST_CASE("a launch picks the variant that its arguments need", "[common]") {
 }
 
 TEST_CASE("a grid that is too tall for the device is launched in pieces", "[common]") {
-  const auto driver = MockDriver::make([](DeviceInfo&, runtime::Traits& traits) { traits.max_grid = {100, 4, 2}; });
+  const std::int64_t most_blocks = GENERATE(1000, 30, 15);
+  const auto driver = MockDriver::make([&](DeviceInfo&, runtime::Traits& traits) {
+    traits.max_grid = {100, 4, 2};
+    traits.max_blocks = most_blocks;
+  });
   driver->on_compile = [](const runtime::Build& build, runtime::Binary& binary) {
     if (!build.variant.split_grid) return;
     for (const std::size_t axis : {1, 2})
@@ -244,6 +248,7 @@ TEST_CASE("a grid that is too tall for the device is launched in pieces", "[comm
   Ints visits(9 * 3);
   driver->on_launch = [&](const runtime::Launch& launch) {
     CHECK((launch.grid[0] == 7 && launch.grid[1] <= 4 && launch.grid[2] <= 2 && launch.slots[2] == 9));
+    CHECK(launch.grid[0] * launch.grid[1] * launch.grid[2] <= most_blocks);
     for (int z = 0; z < launch.grid[2]; ++z) {
       for (int y = 0; y < launch.grid[1]; ++y) ++visits.at((launch.slots[1] + z) * 9 + launch.slots[0] + y);
     }

@@ -186,6 +186,7 @@ TEST_CASE("eight threads compile, allocate and launch at once", "[device]") {
   const Buffer shared = device.zeros(Type::I32, {1});
   const Profiler profiler;
   std::vector<std::future<int>> wrong;
+  wrong.reserve(8);
   for (int thread = 0; thread < 8; ++thread) {
     wrong.push_back(std::async(std::launch::async, [&, thread] {
       int count = 0;

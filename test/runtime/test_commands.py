@@ -119,6 +119,14 @@ def test_the_cache_is_filled_shown_and_cleared(tmp_path: Path) -> None:
     assert "compiled in" in how()
 
 
+def test_a_cache_with_no_room_costs_only_speed() -> None:
+    words = ["sh", "-c", 'ulimit -f 0 && exec "$@"', "sh", PROGRAM, "run", "scale.kir", "x=[4]", "--log", "compilation"]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    assert done.stdout == "x = [8]\n"
+    assert "cannot store" in done.stderr
+    assert as_json("cache")["bytes"] == 0
+
+
 def test_sixteen_processes_share_a_cache_that_is_being_damaged(tmp_path: Path) -> None:
     chance = random.Random(6)
     entries = tmp_path / "cache/kernsmith/kernels"

@@ -20,8 +20,8 @@ void print_table(const TuningReport& report) {
     width = std::max(width, trial.candidate.size());
     rows.push_back(&trial);
   }
-  std::ranges::stable_sort(rows, {},
-                           [](const Trial* trial) { return std::pair(!trial->milliseconds, trial->milliseconds); });
+  std::ranges::sort(rows, {},
+                    [](const Trial* trial) { return std::tuple(!trial->milliseconds, trial->milliseconds, trial); });
 
   std::cout << fmt::format("{} on {}, for {}\n  {:<{}} {:>10} {:>8}\n", report.kernel, report.device,
                            report.shape_class, "candidate", width, "ms", "speed");
