@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include <kernsmith/config.hpp>
+#include <kernsmith/logger.hpp>
 
 #include "backends/cpu/jit.hpp"
 #include "backends/cpu/workers.hpp"
@@ -143,10 +143,16 @@ class Driver final : public runtime::HostDriver {
     const Clock::time_point start = Clock::now();
     codegen::Generated generated =
         codegen::host_code({build.kernel}, {.variant = build.variant}, build.options.arch, codegen::HostFormat::Object);
-    return {.interface = std::move(generated.kernels[0]),
-            .format = "obj",
-            .code = std::move(generated.code),
-            .jit_milliseconds = std::chrono::duration<double, std::milli>(Clock::now() - start).count()};
+    runtime::Binary binary{.interface = std::move(generated.kernels[0]),
+                           .format = "obj",
+                           .code = std::move(generated.code),
+                           .jit_milliseconds = std::chrono::duration<double, std::milli>(Clock::now() - start).count()};
+    if (Logger().compilation_level() == LogLevel::Full) {
+      binary.source = codegen::host_code({build.kernel}, {.variant = build.variant}, build.options.arch,
+                                         codegen::HostFormat::LlvmIr)
+                          .code;
+    }
+    return binary;
   }
 
   std::unique_ptr<runtime::Executable> load(runtime::Binary& binary, const runtime::Build& build) override {
@@ -165,6 +171,14 @@ BackendInfo discover() {
   info.max_shared_bytes = std::int64_t{4} << 20;
   // CUDA's limit, so that what runs there runs here.
   info.max_private_bytes = std::int64_t{512} << 10;
+  const std::int64_t threads = configuration()->cpu.threads;
+  std::string archs = "native";
+  for (const char* arch : {"x86-64", "avx2", "avx512", "aarch64"}) {
+    if (codegen::host_can_run(arch)) archs += std::string(", ") + arch;
+  }
+  info.details = {{"workers", std::to_string(threads != 0 ? threads : info.compute_units)},
+                  {"runs code for", archs},
+                  {"compiler and target", codegen::host_target_description("")}};
   return {.devices = {std::move(info)}};
 }
 
