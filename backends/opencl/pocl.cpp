@@ -11,6 +11,18 @@ using namespace ir;
 
 bool is_collective(const Inst& inst) { return is_block_wide(inst.op) || is_warp_wide(inst.op); }
 
+/// About how many barriers the OpenCL C has.
+int count_barriers(const Function& function) {
+  constexpr int steps_across_warp = 5;
+  int count = 0;
+  for (const Inst& inst : function.insts) {
+    if (!is_collective(inst)) continue;
+    count +=
+        (inst.op >= Op::WarpSum && inst.op <= Op::WarpScan ? steps_across_warp : 1) * (size_of(inst.type) == 8 ? 2 : 1);
+  }
+  return count;
+}
+
 class Judge {
  public:
   Judge(const CheckedKernel& kernel, bool has_checks)
@@ -48,7 +60,8 @@ class Judge {
 }  // namespace
 
 bool confuses_pocl(const ir::CheckedKernel& kernel, bool has_checks) {
-  return !Judge(kernel, has_checks).is_plain(kernel.body.top(), false);
+  constexpr int most_barriers = 48;
+  return count_barriers(kernel.body) > most_barriers || !Judge(kernel, has_checks).is_plain(kernel.body.top(), false);
 }
 
 }  // namespace kernsmith::opencl
