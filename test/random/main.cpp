@@ -36,7 +36,7 @@ struct Settings {
   std::int64_t count = 100;
   std::int64_t seconds = 0;
   std::int64_t shrink_seconds = 120;
-  std::int64_t hang_seconds = 120;
+  std::int64_t hang_seconds = 60;
   std::int64_t most_failures = 5;
   std::vector<std::string> devices;
   bool show = false;
@@ -54,7 +54,8 @@ void declare(cli::Options& options, Settings& settings) {
   options.add("--device", "ID[@HOW]", settings.devices,
               "A device, and its architecture or route. 'nvrtc' only compiles. By default, every device");
   options.add("--shrink-seconds", "N", settings.shrink_seconds, "The time to spend on making each failure smaller");
-  options.add("--hang-seconds", "N", settings.hang_seconds, "The time after which one compile and launch has hung");
+  options.add("--hang-seconds", "N", settings.hang_seconds,
+              "The processor time after which one compile and launch has hung");
   options.add("--failures", "N", settings.most_failures, "Stop after this many");
   options.flag("--show", settings.show, "Only print each kernel as a test file, with ref's results");
   options.flag("--coverage", settings.coverage, "Only check that the kernels reach every operation on every type");

@@ -1,5 +1,6 @@
 #include "trial.hpp"
 
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -141,7 +142,12 @@ std::string test_file(const Case& written, const Outcome& right) {
   return text + written.source;
 }
 
-void renew_deadline(int seconds) { alarm(seconds); }
+/// Processor time, so that a busy machine finds no hangs. The clock is for a hang that only waits.
+void renew_deadline(int seconds) {
+  const itimerval limit{.it_value = {.tv_sec = seconds}};
+  setitimer(ITIMER_PROF, &limit, nullptr);
+  alarm(20 * seconds);
+}
 
 std::string isolated(const std::function<std::string()>& work) {
   const std::unique_ptr<FILE, int (*)(FILE*)> answer(std::tmpfile(), std::fclose);
@@ -157,7 +163,9 @@ std::string isolated(const std::function<std::string()>& work) {
   int status = 0;
   waitpid(child, &status, 0);
   if (WIFSIGNALED(status))
-    return WTERMSIG(status) == SIGALRM ? "hangs" : fmt::format("crashes: {}", strsignal(WTERMSIG(status)));
+    return WTERMSIG(status) == SIGALRM || WTERMSIG(status) == SIGPROF
+               ? "hangs"
+               : fmt::format("crashes: {}", strsignal(WTERMSIG(status)));
   if (WEXITSTATUS(status) != 0) return fmt::format("crashes: exit status {}", WEXITSTATUS(status));
   std::fseek(answer.get(), 0, SEEK_END);
   std::string text(std::ftell(answer.get()), '\0');
