@@ -51,6 +51,20 @@ Code code_of_format(const char* format) {
   }
 }
 
+/// The start of NumPy's PyArrayObject, which is part of its ABI in versions 1 and 2.
+struct NumpyArray {
+  PyObject head;
+  void* data;
+  int rank;
+  const std::int64_t* shape;
+  const std::int64_t* byte_strides;
+  PyObject* base;
+  PyObject* dtype;
+  int flags;
+};
+
+const NumpyArray& as_numpy(nb::handle object) { return *reinterpret_cast<const NumpyArray*>(object.ptr()); }
+
 std::size_t checked_rank(std::size_t rank) {
   if (rank >= 1 && rank <= Layout::most_axes) return rank;
   throw ArgumentError("it has " + std::to_string(rank) + " axes, and a buffer has 1 to 8");
@@ -118,6 +132,26 @@ void BorrowedArray::from_dlpack(nb::handle object) {
   layout_.rank = checked_rank(tensor_.ndim());
   std::copy_n(tensor_.shape_ptr(), layout_.rank, layout_.shape.begin());
   std::copy_n(tensor_.stride_ptr(), layout_.rank, layout_.strides.begin());
+}
+
+NumpyMatcher::NumpyMatcher(nb::handle object, const Layout& layout) : layout_(layout) {
+  if (std::string_view(Py_TYPE(object.ptr())->tp_name) != "numpy.ndarray") return;
+  type_ = object.type();
+  dtype_ = nb::borrow(as_numpy(object).dtype);
+  flags_ = as_numpy(object).flags;
+}
+
+bool NumpyMatcher::matches(nb::handle object) const {
+  if (!object.type().is(type_)) return false;
+  const NumpyArray& array = as_numpy(object);
+  if (array.data != layout_.data || array.dtype != dtype_.ptr() || array.flags != flags_) return false;
+  if (array.rank != static_cast<int>(layout_.rank)) return false;
+  const auto width = static_cast<std::int64_t>(size_of(layout_.type));
+  for (int axis = 0; axis < array.rank; ++axis) {
+    if (array.shape[axis] != layout_.shape[axis] || array.byte_strides[axis] != layout_.strides[axis] * width)
+      return false;
+  }
+  return true;
 }
 
 const Device& host_device() {

@@ -1,6 +1,8 @@
 #include "callable.hpp"
 
 #include <algorithm>
+#include <cfenv>
+#include <cmath>
 #include <list>
 #include <memory_resource>
 
@@ -32,6 +34,14 @@ Scalar scalar_from(nb::handle value) {
     if (!nb::hasattr(item, "item")) return scalar_from(item);
   }
   refuse_as_number(value);
+}
+
+/// Python's floats are f64 and most parameters are f32. The runtime would round one in software, which is slow, so as
+/// not to depend on the thread's floating-point mode. Where that mode cannot matter, the processor does it.
+Scalar narrowed(Scalar value, Type wanted) {
+  if (value.type() != Type::F64 || wanted != Type::F32 || std::fegetround() != FE_TONEAREST) return value;
+  const auto narrow = static_cast<float>(value.as<double>());
+  return std::isnormal(narrow) ? Scalar(narrow) : value;
 }
 
 Dim3 grid_from(nb::handle value) {
@@ -141,7 +151,9 @@ class Callable::Call {
 
   Argument convert(std::size_t index) {
     const nb::handle object = objects_[index];
-    if (!parameters_[index].access) return scalar_from(object);
+    if (!parameters_[index].access) return narrowed(scalar_from(object), parameters_[index].type);
+    Recent& recent = callable_.recent_[index];
+    if (recent.matcher.matches(object)) return recent.buffer;
     if (PyObject_CheckBuffer(object.ptr()) == 0 && nb::isinstance<Buffer>(object)) {
       keeps_results_on_device_ = true;
       return nb::cast<Buffer>(object);
@@ -152,8 +164,7 @@ class Callable::Call {
       return layout.wrap(callable_.device);
     }
     if (!callable_.runs_on_host_) return stage(layout, parameters_[index].access != Access::In);
-    Recent& recent = callable_.recent_[index];
-    if (!recent.buffer || recent.layout != layout) recent = {layout, layout.wrap(callable_.device)};
+    recent = {NumpyMatcher(object, layout), layout.wrap(callable_.device)};
     return recent.buffer;
   }
 

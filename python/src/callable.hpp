@@ -25,7 +25,7 @@ class Callable {
 
   /// The last array that a parameter was given. Calls mostly repeat it, and need not wrap it again.
   struct Recent {
-    Layout layout;
+    NumpyMatcher matcher;
     Buffer buffer;
   };
 

@@ -195,30 +195,30 @@ def literal(value: Any) -> str:
 
 
 def operations_test(t: Integer | Float, operations: Operations) -> Iterable[str]:
-    def answers(pairs: Iterable[Sequence[Any]]) -> str:
+    def answers(pairs: Sequence[Sequence[Any]]) -> str:
         def answer(value: Any) -> Any:
             return t.wrap(value) if isinstance(t, Integer) else t.round(float(value))
 
-        return literal([[answer(operation(a, b)) for operation in operations.values()] for a, b in pairs])
+        return literal([[answer(operation(a, b)) for a, b in pairs] for operation in operations.values()])
 
     values = t.edges()
     constants = values[:8]
     constant_pairs = list(itertools.product(constants[:6], repeat=2))
     width = len(operations)
     yield f"//@ run x={literal(list(values))}"
-    yield f"//@ expect varying={answers(itertools.product(values, repeat=2))}"
-    yield f"//@ expect mixed={answers(itertools.product(values, constants))}"
+    yield f"//@ expect varying={answers(list(itertools.product(values, repeat=2)))}"
+    yield f"//@ expect mixed={answers([(a, b) for b in constants for a in values])}"
     yield f"//@ expect folded={answers(constant_pairs)}"
     yield f"type T = {t.name};"
-    yield f"fn apply(a: T, b: T, results: out T[ROWS, {width}], row: i32) {{"
-    yield from (f"  results[row, {column}] = {text};" for column, text in enumerate(operations))
+    yield f"fn apply(a: T, b: T, results: out T[{width}, PAIRS], pair: i32) {{"
+    yield from (f"  results[{row}, pair] = {text};" for row, text in enumerate(operations))
     yield "}"
-    yield f"kernel operations(x: in T[N], varying: out T[N * N, {width}], mixed: out T[N * {len(constants)}, {width}],"
-    yield f"                  folded: out T[{len(constant_pairs)}, {width}]) block(64) threads(N * N) unchecked {{"
+    yield f"kernel operations(x: in T[N], varying: out T[{width}, N * N], mixed: out T[{width}, N * {len(constants)}],"
+    yield f"                  folded: out T[{width}, {len(constant_pairs)}]) block(64) threads(N * N) unchecked {{"
     yield "  let i = global_idx.x;"
     yield "  if i < N * N { apply(x[i / N], x[i % N], varying, i); }"
     yield "  if i < N {"
-    yield from (f"    apply(x[i], {literal(b)}, mixed, i * {len(constants)} + {k});" for k, b in enumerate(constants))
+    yield from (f"    apply(x[i], {literal(b)}, mixed, {k} * N + i);" for k, b in enumerate(constants))
     yield "  }"
     yield "  if i == 0 {"
     yield from (f"    apply({literal(a)}, {literal(b)}, folded, {k});" for k, (a, b) in enumerate(constant_pairs))

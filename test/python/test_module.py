@@ -75,6 +75,20 @@ def test_nothing_is_copied_on_the_cpu() -> None:
     assert memory.tolist() == [7, 7, 0]
 
 
+def test_an_array_that_changes_between_calls() -> None:
+    saxpy = SAXPY.kernel()
+    x, y = floats(1, 2, 3, 4), floats(0, 0, 0, 0)
+    for xs, ys in [(x, y), (x, y), (x[:2], y[:2]), (x[::2], y[::2])]:
+        saxpy(1, xs, ys)
+    assert y.tolist() == [4, 6, 9, 8]
+    saxpy(0, x, y)
+    with pytest.raises(ks.ArgumentError, match="i32"):
+        saxpy(0, x.view(np.int32), y)
+    y.flags.writeable = False
+    with pytest.raises(ks.ArgumentError, match="read-only"):
+        saxpy(0, x, y)
+
+
 def test_sizes_grids_and_several_results() -> None:
     source = """kernel k(a: out i64[N], big: u64, on: bool, b: out bf16[1]) block(1) {
                   a[block_idx.x] = on ? i64(big) : 0;
