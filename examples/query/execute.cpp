@@ -59,8 +59,9 @@ class KernelWriter {
     const Expr first =
         b_.let("first", b_.binary(BinaryOp::Mul, b_.member("block_idx", "x"), b_.integer(rows_per_block)));
     const Expr count = b_.call("min", {b_.binary(BinaryOp::Sub, b_.name("ROWS"), first), b_.integer(rows_per_block)});
-    b_.begin_for("row", b_.binary(BinaryOp::Add, first, b_.name("lane_idx")), b_.binary(BinaryOp::Add, first, count),
-                 b_.integer(warp));
+    const Expr start = b_.begin_for("start", first, b_.binary(BinaryOp::Add, first, count), b_.integer(warp));
+    const Expr row = b_.let("row", b_.binary(BinaryOp::Add, start, b_.name("lane_idx")));
+    b_.begin_if(b_.binary(BinaryOp::Lt, row, b_.name("ROWS")));
     if (query_.filter) b_.begin_if(query_.filter->expr);
 
     Expr key = b_.integer(0);
@@ -77,6 +78,7 @@ class KernelWriter {
     add(group, values);
 
     if (query_.filter) b_.end();
+    b_.end();
     b_.end();
   }
 
