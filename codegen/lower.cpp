@@ -163,7 +163,12 @@ class Pipeline {
     }
     if (has(Op::Div) || has(Op::Rem) || has(Op::FloorMod)) {
       tidy();
+      const std::size_t bodies = body_.bodies.size();
       step("speculate", speculate(body_, block(), Guess::OneRow));
+      if (body_.bodies.size() != bodies) {
+        tidy();
+        step("speculate", speculate(body_, block(), Guess::Interior));
+      }
     }
     lower_loops();
   }

@@ -125,6 +125,9 @@ class Group {
   void each_lane(Value* mask, std::span<Value* const> vectors,
                  const std::function<void(Value*, std::span<Value* const>)>& write);
 
+  // group_rows.cpp
+  Value* load_along_rows(const Access& access, Id loop);
+
   // group_together.cpp
   void atomic(Id id);
   Value* atomic_element(const Access& access, Value* address, std::span<Value* const> values);

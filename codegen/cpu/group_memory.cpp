@@ -259,7 +259,13 @@ void Group::load(Id id) {
       Value* element = b.CreateAlignedLoad(simd_.vector_type(inst.type), place, unaligned);
       result = result == nullptr ? element : simd_.blend(lanes, element, result);
     }
-    return result != nullptr ? Lanes{.vector = result} : load(access(inst, part));
+    if (result != nullptr) return Lanes{.vector = result};
+    const Access from = access(inst, part);
+    const auto walked = plan_.row_walks.find(id);
+    if (walked == plan_.row_walks.end() || frame_.is_rare || simd_.lanes < 4 || !Simd::is_full(from.mask) ||
+        from.index.is_same() || !windows(from).empty())
+      return load(from);
+    return Lanes{.vector = load_along_rows(from, walked->second)};
   });
 }
 
@@ -280,18 +286,21 @@ Value* Group::gather(const Access& access) {
   if (access.index.constant_stride() != 1)
     remark(access.inst, "neighbouring threads read elements that lie apart, so this is a gather");
   llvm::FixedVectorType* whole = simd_.vector_type(access.inst.type);
-  const bool has_rule = access.index.vector == nullptr && Simd::is_full(access.mask);
+  const auto active = simd_.constants(access.mask);
+  const bool has_rule = access.index.vector == nullptr && active;
   Value* indices = has_rule ? nullptr : simd_.vector(access.index, access.index_type);
   if (!has_rule && simd_.features.has_fast_gather && size_of(access.inst.type) >= 4 && simd_.lanes >= 4) {
     return b.CreateMaskedGather(whole, b.CreateGEP(access.element, access.memory, indices), unaligned,
                                 simd_.bits(access.mask), llvm::Constant::getNullValue(whole));
   }
   // Idle lanes read the first element, which is there since an active lane's is.
-  if (!has_rule) indices = simd_.blend(access.mask, indices, llvm::Constant::getNullValue(indices->getType()));
-  Value* result = llvm::PoisonValue::get(whole);
-  std::uint64_t lane = 0;
-  for (Value* each : lane_addresses(access, indices))
-    result = b.CreateInsertElement(result, b.CreateAlignedLoad(access.element, each, unaligned), lane++);
+  if (!active) indices = simd_.blend(access.mask, indices, llvm::Constant::getNullValue(indices->getType()));
+  Value* result = llvm::Constant::getNullValue(whole);
+  const auto addresses = lane_addresses(access, indices);
+  for (int lane = 0; lane < simd_.lanes; ++lane) {
+    if (!active || (*active)[lane] != 0)
+      result = b.CreateInsertElement(result, b.CreateAlignedLoad(access.element, addresses[lane], unaligned), lane);
+  }
   return result;
 }
 

@@ -30,7 +30,11 @@ struct Plan::Profile {
   int variables = 0;  // that differ between threads
   int shared_loads = 0;
   bool has_warps = false;
-  bool has_atomics = false;
+  bool has_atomics = false;   // that go lane by lane
+  bool has_one_lock = false;  // for the whole group
+  bool diverges = false;
+  bool loads_in_loop = false;
+  bool has_wide_values = false;
   bool depends_on_thread = false;
   bool gains_from_constants = false;
 };
@@ -60,6 +64,7 @@ Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const 
     if (!adds_uniform || uniformity.split(id) != Level::Block) keeps_stride[inst.target] = false;
   }
   if (!variant.overlapping) find_tallied();
+  if (!variant.overlapping && !frugal) find_row_walks();
   tile(block, vector_bytes);
   find_positional();
   divide(function.top(), frugal);
@@ -102,6 +107,44 @@ void Plan::find_tallied() {
   std::erase_if(tallied, [&](const auto& entry) {
     return unfit.contains(entry.first) || !std::ranges::binary_search(function.top(), entry.first);
   });
+}
+
+/// How much the value grows at each step of the loop, if that is a constant.
+std::optional<int> Plan::slope(Id value, Id loop, int depth) const {
+  const Inst& inst = function[value];
+  if (value <= loop) return value == loop ? 1 : 0;
+  if (depth == 0 || !is_pure(inst.op)) return std::nullopt;
+  std::array<int, 3> slopes{};
+  for (std::size_t i = 0; i < inst.args.size(); ++i) {
+    const std::optional<int> each = slope(inst.args[i], loop, depth - 1);
+    if (!each) return std::nullopt;
+    slopes[i] = *each;
+  }
+  if (inst.op == Op::Add || inst.op == Op::Sub) return slopes[0] + (inst.op == Op::Add ? slopes[1] : -slopes[1]);
+  return slopes == std::array<int, 3>{} ? std::optional(0) : std::nullopt;
+}
+
+void Plan::find_row_walks() {
+  std::set<Id> written;
+  for (const Inst& inst : function.insts) {
+    if (inst.op == Op::Store || is_atomic(inst.op)) written.insert(inst.target);
+  }
+  for (Id id = 0; id < function.insts.size(); ++id) {
+    const Inst& loop = function[id];
+    if (loop.op != Op::For || is_joint[id] || uniformity.split(id) != Level::Block ||
+        function.constant(loop.args[2]) != Scalar(1))
+      continue;
+    // Reading ahead is safe only if every step is sure to be taken.
+    const auto may_stop = [](const Inst& inst) {
+      return is_exit(inst.op) || inst.op == Op::CheckIndex || inst.op == Op::Assert;
+    };
+    if (std::any_of(function.insts.begin() + id, function.insts.begin() + function.end_of(id), may_stop)) continue;
+    for (const Id inner : function.body(loop)) {
+      const Inst& load = function[inner];
+      if (load.op != Op::Load || function[load.target].op != Op::Buffer || written.contains(load.target)) continue;
+      if (slope(load.args[0], id, 6) == 1) row_walks[inner] = id;
+    }
+  }
 }
 
 void Plan::tile(const Dim3& block, int vector_bytes) {
@@ -173,6 +216,7 @@ void Plan::import(Stretch& stretch, Id used) {
 
 Plan::Profile Plan::profile(const Stretch& stretch) const {
   Profile profile;
+  Id loop_end = 0;
   for (Id id = stretch.insts.front(), end = function.end_of(stretch.insts.back()); id < end; ++id) {
     const Inst& inst = function[id];
     if (recomputed[id] || is_free(inst.op)) continue;
@@ -183,16 +227,21 @@ Plan::Profile Plan::profile(const Stretch& stretch) const {
     const bool is_shared = is_access(inst.op) && function[inst.target].op == Op::Shared;
     const bool is_gathered = is_access(inst.op) && (is_atomic(inst.op) || !recomputed[inst.args[0]]);
     profile.depends_on_thread |= varies;
-    profile.size += !varies                                        ? 0
-                    : is_atomic(inst.op)                           ? 4 * tiling.lanes
-                    : is_gathered && !is_positional_[inst.args[0]] ? 3
-                    : size_of(inst.type) == 8                      ? 2
-                                                                   : 1;
+    profile.size += !varies                                           ? 0
+                    : is_atomic(inst.op) && !is_uniform(inst.args[0]) ? 4 * tiling.lanes
+                    : is_gathered && !is_positional_[inst.args[0]]    ? 3
+                    : size_of(inst.type) == 8                         ? 2
+                                                                      : 1;
     profile.loops += is_loop(inst.op) ? 1 : 0;
     profile.variables += inst.op == Op::Var && varies ? 1 : 0;
     profile.shared_loads += is_shared && inst.op == Op::Load ? 1 : 0;
     profile.has_warps |= is_warp_wide(inst.op);
-    profile.has_atomics |= is_atomic(inst.op);
+    profile.has_atomics |= is_atomic(inst.op) && !is_uniform(inst.args[0]);
+    profile.has_one_lock |= is_atomic(inst.op) && is_uniform(inst.args[0]) && !is_shared;
+    profile.diverges |= is_loop(inst.op) && uniformity.split(id) != Level::Block;
+    if (is_loop(inst.op)) loop_end = std::max(loop_end, function.end_of(id));
+    profile.loads_in_loop |= id < loop_end && inst.op == Op::Load;
+    profile.has_wide_values |= id < loop_end && varies && size_of(inst.type) == 8;
     profile.gains_from_constants |=
         ((is_shared && may_live_in_registers[inst.target]) || inst.op == Op::If) && is_positional_[inst.args[0]];
   }
@@ -208,7 +257,11 @@ void Plan::schedule(Stretch& stretch, bool is_rare) {
   if (stretch.is_unrolled) unrolling_budget_ -= unrolled_size;
 
   int wanted = work.size > 600 ? 1 : work.size > 150 ? 2 : 4;
-  if (work.loops == 0 && work.shared_loads >= 8 && work.size <= 150) wanted = 8;
+  if (work.loops == 0 && (work.shared_loads >= 8 || work.has_one_lock) && work.size <= 150) wanted = 8;
+  // A group waits for its slowest thread, so it has just enough to hide the latency of arithmetic.
+  constexpr int lanes_that_hide_latency = 32;
+  if (work.diverges && !work.loads_in_loop)
+    wanted = std::min(std::max(lanes_that_hide_latency / tiling.lanes / (work.has_wide_values ? 2 : 1), 2), wanted);
   if (work.loops != 0 && work.variables > 8) wanted = 2;
 
   // With a whole row in one group, the mask of its last part is a constant.

@@ -61,6 +61,8 @@ class Plan {
   std::vector<bool> is_used;
   /// The buffers whose only accesses are one kind of integer atomic with an unused result, and that kind.
   std::map<Id, ir::Op> tallied;
+  /// The loads from a read-only buffer that take the next element at each step of a loop, and that loop.
+  std::map<Id, Id> row_walks;
   /// By their first instruction.
   std::unordered_map<Id, Stretch> stretches;
 
@@ -71,6 +73,8 @@ class Plan {
 
   void find_positional();
   void find_tallied();
+  void find_row_walks();
+  [[nodiscard]] std::optional<int> slope(Id value, Id loop, int depth) const;
   void tile(const Dim3& block, int vector_bytes);
   void divide(const ir::Body& body, bool is_rare);
   void describe(std::span<const Id> insts, bool is_rare);

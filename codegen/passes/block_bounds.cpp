@@ -19,9 +19,12 @@ BoundingRewriter::BoundingRewriter(const Function& function, const Dim3& block)
       block(block),
       uniformity(function, block),
       has_barrier(holds_barrier(function)),
-      follows_block_(in.insts.size()) {
+      follows_block_(in.insts.size()),
+      arguments_(in.insts.size()) {
   for (Id id = 0; id < in.insts.size(); ++id) {
     const Inst& inst = in[id];
+    if (inst.op == Op::Argument) arguments_[id] = std::uint64_t{1} << (inst.imm % 64);
+    for (const Id arg : inst.args) arguments_[id] |= arguments_[arg];
     const bool is_block_index = inst.op == Op::Builtin && inst.imm >= static_cast<int>(Builtin::BlockX) &&
                                 inst.imm <= static_cast<int>(Builtin::BlockZ);
     follows_block_[id] =
@@ -95,8 +98,9 @@ std::optional<BoundingRewriter::Bounds> BoundingRewriter::derive(Id value, int d
   if (!a || !b) return std::nullopt;
   std::optional<Bounds> result = arithmetic(inst, *a, *b);
   if (!result) return std::nullopt;
-  result->follows_block = a->follows_block || b->follows_block;
+  result->follows_block = inst.op != Op::Rem && (a->follows_block || b->follows_block);
   result->spans_loop = a->spans_loop || b->spans_loop;
+  result->loop_arguments = a->loop_arguments | b->loop_arguments;
   result->valid = both(result->valid, both(a->valid, inst.args.size() > 1 ? b->valid : none));
   if (size_of(in[inst.args.back()].type) == 8) {
     // The bounds themselves must not overflow.
@@ -165,8 +169,12 @@ std::optional<BoundingRewriter::Bounds> BoundingRewriter::counter(Id loop, int d
     last = fold(Op::Sub, last, fold(Op::Rem, fold(Op::Sub, last, first->low), number(integer_value(*step))));
   }
   const bool is_constant = out.constant(first->low) && out.constant(last);
-  return Bounds{first->low, last, both(first->valid, limit->valid), first->follows_block || limit->follows_block,
-                !is_constant};
+  return Bounds{first->low,
+                last,
+                both(first->valid, limit->valid),
+                first->follows_block || limit->follows_block,
+                !is_constant,
+                arguments_[in[loop].args[1]]};
 }
 
 void BoundingRewriter::collect_exact(Id value, std::vector<Id>& exact) const {

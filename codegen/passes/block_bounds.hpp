@@ -21,6 +21,7 @@ class BoundingRewriter : public ir::Rewriter {
     ir::Id valid = ir::none;
     bool follows_block = false;  ///< They move with the block's place in the grid, or with a loop around the point.
     bool spans_loop = false;     ///< They cover all steps of a loop whose count is not constant.
+    std::uint64_t loop_arguments = 0;  ///< What those loops' limits come from, as `arguments_in` gives it.
   };
 
   /// Begins a point. Old instructions before `first` have been rewritten, and the others have not.
@@ -32,6 +33,9 @@ class BoundingRewriter : public ir::Rewriter {
   ir::Id early(ir::Id value, int depth = 0);
   /// Adds the operations after the point that `valid` shows not to wrap.
   void collect_exact(ir::Id value, std::vector<ir::Id>& exact) const;
+
+  /// A bit for each of the kernel's arguments that the value is computed from.
+  [[nodiscard]] std::uint64_t arguments_in(ir::Id value) const { return arguments_[value]; }
 
   /// As `op`, but folded if the operands are constants.
   ir::Id fold(ir::Op operation, ir::Id a, ir::Id b);
@@ -54,6 +58,7 @@ class BoundingRewriter : public ir::Rewriter {
 
   ir::Id point_ = 0;
   std::vector<bool> follows_block_;
+  std::vector<std::uint64_t> arguments_;
   std::unordered_map<ir::Id, std::optional<Bounds>> bounds_;
   std::unordered_map<ir::Id, ir::Id> early_;
 };

@@ -15,15 +15,21 @@ using namespace ir;
 class Rehearsal {
  public:
   Rehearsal(const Function& function, Id loop) : function_(function), loop_(function[loop]) {
-    // A variable's first value is known if its declaration is in the loop's own body, and nothing assigns it between.
+    // A variable's first value is known if the last thing that gave it one is a constant, in the loop's own body.
     constexpr Id furthest_back = 256;
-    std::unordered_map<Id, bool> is_spoilt;
-    for (Id id = loop; id-- > 0 && loop - id < furthest_back;) {
+    const Id earliest = loop - std::min(loop, furthest_back);
+    const Body* around = &function.top();
+    for (Id id = earliest; id < loop; ++id) {
+      for (const BodyId body : function[id].bodies) {
+        if (body != none && std::ranges::binary_search(function.bodies[body], loop)) around = &function.bodies[body];
+      }
+    }
+    if (!std::ranges::binary_search(*around, loop)) return;
+    for (Id id = std::max(earliest, around->front()); id < loop; ++id) {
       const Inst& inst = function[id];
-      if (inst.op == Op::Set) is_spoilt[inst.target] = true;
-      if (is_loop(inst.op) && function.end_of(id) > loop) break;
-      if (inst.op != Op::Var || is_spoilt[id]) continue;
-      if (const std::optional<Scalar> first = function.constant(inst.args[0])) values_[id] = *first;
+      if (inst.op != Op::Var && inst.op != Op::Set) continue;
+      give(inst.op == Op::Var ? id : inst.target,
+           std::ranges::binary_search(*around, id) ? function.constant(inst.args[0]) : std::nullopt);
     }
   }
 

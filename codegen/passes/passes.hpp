@@ -86,7 +86,7 @@ enum class Guess : std::uint8_t {
   OneRow,    ///< That an index divided by a size gives one quotient for all of them.
 };
 /// Adds a copy of the code for the blocks of which the guess is true. The If that picks it has `imm` 1 if the other
-/// side will be rare.
+/// side will be rare, and else 2.
 Function speculate(const Function& function, const Dim3& block, Guess guess);
 
 /// For each instruction, whether all threads of the block must pass it as one: a barrier, a uniform exit from what

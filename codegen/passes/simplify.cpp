@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "codegen/passes/passes.hpp"
@@ -20,6 +21,8 @@ bool can_run_always(const Inst& inst) {
                        inst.op == Op::Rem || inst.op == Op::Sqrt || inst.op == Op::Rsqrt || is_library_math(inst.op);
   return is_leaf(inst.op) || inst.op == Op::Get || inst.op == Op::Yield || (is_arithmetic(inst.op) && !is_slow);
 }
+
+constexpr std::size_t most_when_hoisted = 12;
 
 class Simplifier : public Rewriter {
  public:
@@ -62,7 +65,7 @@ class Simplifier : public Rewriter {
         if (!is_assigned_[id]) return remember(id, named(inst.args[0], inst.name));
         remember(id, forwardable(inst.args[0]));
         return add(std::move(inst));
-      case Op::Set: remember(old.target, forwardable(inst.args[0])); return add(std::move(inst));
+      case Op::Set: remember(old.target, forwardable(inst.args[0])); return hoisting_ ? none : add(std::move(inst));
       case Op::Get:
         if (known_[old.target] != none) return named(known_[old.target], inst.name);
         return remember(old.target, add(std::move(inst)));
@@ -112,7 +115,6 @@ class Simplifier : public Rewriter {
   }
 
   [[nodiscard]] bool is_cheap_choice(const Inst& choice) const {
-    constexpr std::size_t most_when_hoisted = 12;
     return choice.yields && std::ranges::all_of(choice.bodies, [&](BodyId side) {
              const Body& body = in.bodies[side];
              if (how_ == Simplify::Readably && !in_loop_test_)
@@ -123,12 +125,54 @@ class Simplifier : public Rewriter {
            });
   }
 
+  /// The variables that a branch assigns, if it does little else.
+  [[nodiscard]] std::optional<std::set<Id>> cheap_assignments(const Inst& branch) const {
+    std::set<Id> assigned;
+    if (how_ != Simplify::Fully || branch.yields || branch.imm != 0) return std::nullopt;
+    for (const BodyId side : branch.bodies) {
+      if (in.bodies[side].size() > most_when_hoisted) return std::nullopt;
+      for (const Id id : in.bodies[side]) {
+        if (in[id].op == Op::Set) assigned.insert(in[id].target);
+        if (in[id].op != Op::Set && !can_run_always(in[id])) return std::nullopt;
+      }
+    }
+    return assigned;
+  }
+
+  /// `if c { v = a; }` becomes `v = select(c, a, v)`.
+  void assign_choices(const Inst& branch, const std::set<Id>& assigned) {
+    std::vector<std::array<Id, 3>> values;  // before, and after each side
+    values.reserve(assigned.size());
+    for (const Id variable : assigned)
+      values.push_back({known_[variable] != none ? known_[variable] : get(map[variable])});
+    hoisting_ = true;
+    for (std::size_t side = 0; side < 2; ++side) {
+      auto each = values.begin();
+      for (const Id variable : assigned) remember(variable, (*each++)[0]);
+      splice(branch, side);
+      each = values.begin();
+      for (const Id variable : assigned) (*each++)[1 + side] = known_[variable];
+    }
+    hoisting_ = false;
+    auto each = values.begin();
+    for (const Id variable : assigned) {
+      const Id chosen =
+          value({.op = Op::Select, .type = in[variable].type, .args = {map[branch.args[0]], (*each)[1], (*each)[2]}});
+      set(map[variable], remember(variable, chosen));
+      ++each;
+    }
+  }
+
   Id control(Id id, const Inst& old) {
     if (old.op == Op::If) {
       const Id condition = map[old.args[0]];
       if (out[condition].op == Op::Const) {
         const Id result = splice(old, is(condition, 1) ? 0 : 1);
         return result == none ? none : named(result, old.name);
+      }
+      if (const std::optional<std::set<Id>> assigned = cheap_assignments(old)) {
+        assign_choices(old, *assigned);
+        return none;
       }
       if (is_cheap_choice(old)) {
         const bool outer = std::exchange(hoisting_, true);

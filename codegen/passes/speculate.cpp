@@ -62,7 +62,7 @@ class Speculator : public BoundingRewriter {
     if (holds_ == none) return follow(body);
 
     budget_ -= size;
-    const Id branch = construct({.op = Op::If, .args = {holds_}, .imm = guess_ == Guess::Interior ? 1U : 0U});
+    const Id branch = construct({.op = Op::If, .args = {holds_}, .imm = guess_ == Guess::Interior ? 1U : 2U});
     inside(branch, 0, [&] {
       begin_copy(body);
       follow(body);
@@ -94,7 +94,7 @@ class Speculator : public BoundingRewriter {
       if (has_barrier[id] && inst.bodies[0] != none && !inst.yields) {
         map[id] = construct(mapped(id));
         for (std::size_t which = 0; which < 2 && inst.bodies[which] != none; ++which) {
-          const bool stays = (inst.op == Op::While && which == 0) || (inst.op == Op::If && inst.imm == 1 && which == 1);
+          const bool stays = (inst.op == Op::While && which == 0) || (inst.op == Op::If && inst.imm != 0 && which == 1);
           inside(map[id], which, [&] { stays ? rewrite_body(in.body(inst, which)) : region(in.body(inst, which)); });
         }
         continue;
@@ -161,7 +161,7 @@ class Speculator : public BoundingRewriter {
   void gather_branch(Id id, Id end) {
     const Inst& inst = in[id];
     // An earlier round's test: its copies get points of their own.
-    if (has_barrier[id] && !in.body(inst).empty() && in[in.body(inst).front()].op == Op::Barrier) return;
+    if (inst.imm != 0) return;
     std::array<std::int64_t, 2> work{};
     for (std::size_t side = 0; side < 2; ++side) {
       const Body& body = in.body(inst, side);
@@ -209,7 +209,10 @@ class Speculator : public BoundingRewriter {
     const std::optional<Bounds> index = bounds(inst.args[index_is_first ? 0 : 1]);
     const std::optional<Bounds> edge = bounds(inst.args[index_is_first ? 1 : 0]);
     // A comparison that does not move with the block, such as `t < s`, parts the threads of every block alike.
-    if (!index || !edge || index->spans_loop || edge->spans_loop || !(index->follows_block || edge->follows_block))
+    if (!index || !edge || edge->spans_loop || !(index->follows_block || edge->follows_block)) return std::nullopt;
+    // An index that a loop takes as far as the edge, as in `for k in 0..N { if i + k < N`, crosses it in every block.
+    if (index->spans_loop &&
+        (edge->follows_block || (index->loop_arguments & arguments_in(inst.args[index_is_first ? 1 : 0])) != 0))
       return std::nullopt;
     if (out.constant(index->low) && out.constant(edge->low)) return std::nullopt;
     return Pair{*index, *edge, index_is_first, both(index->valid, edge->valid)};

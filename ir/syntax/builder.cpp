@@ -50,7 +50,8 @@ void Builder::add_source(std::string_view file, std::string_view text) {
 Expr Builder::type(Type scalar) { return name(to_string(scalar)); }
 Expr Builder::vector_type(Expr element, Expr lanes) { return call("vec", {element, lanes}); }
 
-// Text has no negative or non-finite open literals, so these are built as the expressions that give them.
+// Text has no negative literals but the lowest integers, and no open ones that are not finite, so these are built as
+// the expressions that give them.
 Expr Builder::integer(std::int64_t open_value) {
   const ir::Int128 wide = open_value;
   const Expr magnitude = state().add({.kind = Node::Kind::Integer, .integer = wide < 0 ? -wide : wide});
@@ -64,7 +65,12 @@ Expr Builder::real(double open_value) {
   return std::signbit(open_value) ? unary(UnaryOp::Negate, magnitude) : magnitude;
 }
 
-Expr Builder::literal(Scalar typed_value) { return state().add({.kind = Node::Kind::Literal, .scalar = typed_value}); }
+Expr Builder::literal(Scalar typed_value) {
+  const Type type = typed_value.type();
+  const Scalar magnitude = type == Type::Bool ? typed_value : ir::evaluate(ir::Op::Abs, type, {&typed_value, 1});
+  const Expr positive = state().add({.kind = Node::Kind::Literal, .scalar = magnitude});
+  return magnitude == typed_value ? positive : unary(UnaryOp::Negate, positive);
+}
 
 Expr Builder::text(std::string_view format) {
   return state().add({.kind = Node::Kind::Text, .name = state().add_name(format)});

@@ -98,7 +98,7 @@ saxpy.blocks:
 	add	x18, x18, #1024
 	add	x0, x0, #1024
 	cmp	x11, x17
-	b.ne	.LBB1_4
+	b.lt	.LBB1_4
 	b	.LBB1_2
 .LBB1_9:
 	lsl	x1, x11, #8

@@ -120,7 +120,7 @@ saxpy.blocks:
 	addq	$1024, %rbx
 	addq	$256, %r15
 	cmpq	%r11, %rdx
-	jne	.LBB1_6
+	jl	.LBB1_6
 	jmp	.LBB1_18
 .LBB1_8:
 	xorl	%r12d, %r12d

@@ -52,10 +52,10 @@ usual:                                            ; preds = %block
   %19 = mul i64 %.1, 256
   %20 = add i64 %19, 255
   %21 = icmp slt i64 %20, %13
-  br i1 %21, label %threads, label %threads8, !prof !1
+  br i1 %21, label %each, label %each8, !prof !1
 
-threads:                                          ; preds = %usual, %threads
-  %22 = phi i64 [ %45, %threads ], [ 0, %usual ]
+each:                                             ; preds = %usual, %each
+  %22 = phi i64 [ %45, %each ], [ 0, %usual ]
   %23 = mul nuw nsw i64 %22, 32
   %24 = add i64 %19, %23
   %25 = getelementptr float, ptr %6, i64 %24
@@ -84,9 +84,9 @@ threads:                                          ; preds = %usual, %threads
   store <8 x float> %44, ptr %39, align 1
   %45 = add nuw nsw i64 %22, 1
   %46 = icmp ne i64 %45, 8
-  br i1 %46, label %threads, label %block_done
+  br i1 %46, label %each, label %block_done
 
-threads8:                                         ; preds = %usual, %after13
+each8:                                            ; preds = %usual, %after13
   %47 = phi i64 [ %62, %after13 ], [ 0, %usual ]
   %48 = mul nuw nsw i64 %47, 8
   %49 = add i64 %19, %48
@@ -99,7 +99,7 @@ threads8:                                         ; preds = %usual, %after13
   %54 = icmp ne i8 %53, 0
   br i1 %54, label %then, label %after13
 
-then:                                             ; preds = %threads8
+then:                                             ; preds = %each8
   %55 = getelementptr float, ptr %6, i64 %49
   %56 = call <8 x float> @llvm.masked.load.v8f32.p0(ptr align 1 %55, <8 x i1> %52, <8 x float> zeroinitializer)
   %57 = getelementptr float, ptr %7, i64 %49
@@ -120,14 +120,14 @@ then20:                                           ; preds = %after17
   call void @llvm.masked.store.v8f32.p0(<8 x float> %59, ptr align 1 %57, <8 x i1> %52)
   br label %after13
 
-after13:                                          ; preds = %after17, %then20, %threads8
+after13:                                          ; preds = %after17, %then20, %each8
   %62 = add nuw nsw i64 %47, 1
   %63 = icmp ne i64 %62, 32
-  br i1 %63, label %threads8, label %block_done
+  br i1 %63, label %each8, label %block_done
 
-block_done:                                       ; preds = %after13, %threads
+block_done:                                       ; preds = %after13, %each
   %64 = add nuw nsw i64 %.1, 1
-  %65 = icmp ne i64 %64, %16
+  %65 = icmp slt i64 %64, %16
   br i1 %65, label %block, label %after24
 
 after24:                                          ; preds = %block_done

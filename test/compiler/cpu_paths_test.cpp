@@ -1,0 +1,77 @@
+// Each shape for which the CPU has a faster way, beside `ref`, at sizes on both sides of where that way applies.
+
+#include <fmt/core.h>
+
+#include <kernsmith/device.hpp>
+#include <kernsmith/module.hpp>
+
+#include "codegen/cpu/host_code.hpp"
+#include "support/catch.hpp"
+
+using namespace kernsmith;
+
+namespace {
+
+struct Case {
+  const char* launch;
+  const char* body;
+};
+
+constexpr Case cases[] = {
+    {"block(32) threads(H)",
+     "if i < H { var s = 0; for k in 1..W { s = s * 3 + x[i, k] - x[i, k - 1]; } y[i, 0] = s; }"},
+    {"block(32) threads(H)", "if i < H { var s = 0; for k in 0..W { s = s * 3 + x[H - 1 - i, k]; } y[i, 0] = s; }"},
+    {"block(16) threads(H)",
+     "if i < H { var s = 0; for k in x[i, 0] & 3..min(x[i, 1] & 63, W) { s += x[i, k]; } y[i, 0] = s; }"},
+    {"block(7, 3) threads(W, H)", "if i < W && j < H { y[j, i] = x[max(j - 1, 0), min(i + 1, W - 1)]; }"},
+    {"block(1) threads(W, H)", "y[j, i] = x[j, W - 1 - i] + j;"},
+    {"block(100) threads(H * W)", "if i < H * W { y[i / W, i % W] = x[i / W, max(i % W - 1, 0)]; }"},
+    {"block(32, 2) threads(W, H)", "if (i | 3) < W && j < H { y[j, i ^ 3] = x[j, i / 2] + x[j, i & ~1]; }"},
+    {"block(32) threads(W, H)", "if 3 * i + 2 < W { y[j, 3 * i + 1] = x[j, 3 * i] - x[j, 3 * i + 2]; }"},
+    {"block(64) grid(3, H)", "var k = i; while k < W { y[j, k] += x[j, k]; k += grid_dim.x * 64; }"},
+    {"block(64) threads(W, H)", "if i < W { atomic_add(y[0, u32(x[j, i]) % u32(W)], x[j, i]); }"},
+    {"block(64) threads(W, H)", "if i < W { atomic_min(y[0, 0], x[j, i]); }"},
+    {"block(16, 4) threads(W, H)",
+     "if i < W && j < H { var s = 0; for d in 0..H / 9 { if i + d - 2 >= 0 && i + d - 2 < W { s += x[j, i + d - 2]; } "
+     "} y[j, i] = s; }"},
+    {"block(32) threads(W, H)",
+     "if i >= W { return; } var a: i32[5]; for k in 0..5 { let v = x[j, (i + k) % W]; var at = k;"
+     "while at > 0 && a[at - 1] > v { a[at] = a[at - 1]; at -= 1; } a[at] = v; } y[j, i] = a[1] - a[3];"},
+    {"block(32) threads(W, H)",
+     "shared s: i32[64]; let t = thread_idx.x; s[2 * t] = i < W ? x[j, i] : 0; s[2 * t + 1] = t; barrier();"
+     "if j > 1 { barrier(); if t % 3 == 0 { return; } } if i < W { y[j, i] = s[t ^ 5] + s[63 - t]; }"},
+};
+
+std::vector<std::int32_t> result(const Device& device, const CompiledKernel& kernel, std::int64_t rows,
+                                 std::int64_t columns) {
+  std::vector<std::int32_t> values(rows * columns);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<std::int32_t>(i * 2654435761U) >> 8;
+  const Buffer x = device.upload(values, {rows, columns});
+  const Buffer y = device.upload(values, {rows, columns});
+  kernel(x, y);
+  return y.read<std::int32_t>();
+}
+
+}  // namespace
+
+TEST_CASE("the CPU's faster ways give what ref gives") {
+  const Device cpu = Device::open("cpu");
+  const Device ref = Device::open("ref");
+  for (const Case& shape : cases) {
+    const Kernel kernel =
+        Module::parse(
+            fmt::format(
+                "kernel k(x: in i32[H, W], y: inout i32[H, W]) {} {{ let i = global_idx.x; let j = global_idx.y; {} }}",
+                shape.launch, shape.body))
+            .kernel();
+    const CompiledKernel expected = ref.compile(kernel);
+    for (const char* arch : {"x86-64", "avx2", "avx512", "aarch64"}) {
+      if (!codegen::host_can_run(arch)) continue;
+      const CompiledKernel compiled = cpu.compile(kernel, {.arch = arch});
+      for (const auto& [rows, columns] : {std::pair{1, 2}, {33, 7}, {64, 16}, {70, 37}, {40, 401}}) {
+        INFO(shape.body << " on " << arch << " at " << rows << " x " << columns);
+        REQUIRE(result(cpu, compiled, rows, columns) == result(ref, expected, rows, columns));
+      }
+    }
+  }
+}
