@@ -43,7 +43,7 @@ class Speculator : public BoundingRewriter {
 
   /// What an instruction becomes in the copy where the guesses hold.
   struct Decision {
-    enum class Kind : std::uint8_t { True, False, Operand, Passes, Exact, Quotient } kind;
+    enum class Kind : std::uint8_t { True, False, Operand, Passes, Exact, Counts, Quotient } kind;
     Id value = none;  // the old operand, or the new quotient
   };
 
@@ -117,6 +117,11 @@ class Speculator : public BoundingRewriter {
       case Decision::Kind::Operand: return map[value];
       case Decision::Kind::Passes: return none;
       case Decision::Kind::Exact: return plain(old.op, mapped(id).args);
+      case Decision::Kind::Counts: {
+        const Id loop = copy(id);
+        out.insts[loop].plain = true;
+        return loop;
+      }
       case Decision::Kind::Quotient: break;
     }
     const Id quotient = convert(old.type, value);
@@ -137,6 +142,7 @@ class Speculator : public BoundingRewriter {
       if (inst.op == Op::If) {
         gather_branch(id, end);
       } else if (inst.bodies[0] != none) {
+        if (inst.op == Op::For && guess_ == Guess::Interior) guess_counting(id);
         for (const BodyId inner : inst.bodies) {
           if (inner != none) gather(in.bodies[inner], in.end_of(id));
         }
@@ -272,6 +278,22 @@ class Speculator : public BoundingRewriter {
     if (!index || !size) return;
     const Id in_range = both(fold(Op::Ge, index->low, number(0)), fold(Op::Lt, index->high, size->low));
     accept(id, {Decision::Kind::Passes}, both(both(index->valid, size->valid), in_range), {inst.args[0]});
+  }
+
+  /// That a loop's counter does not wrap, nor the sum that it starts from.
+  void guess_counting(Id id) {
+    const Inst& loop = in[id];
+    if (has_barrier[id] || is_uniform(id) || size_of(loop.type) != 4 || decisions_.contains(id)) return;
+    const std::optional<Bounds> first = bounds(loop.args[0]);
+    const std::optional<Bounds> limit = bounds(loop.args[1]);
+    const std::optional<Bounds> step = bounds(loop.args[2]);
+    Id test = first ? first->valid : none;
+    if (!loop.plain) {
+      if (!limit || !step) return;
+      const Id stays_below = fold(Op::Le, fold(Op::Add, limit->high, step->high), number(highest(loop.type)));
+      test = both(both(test, both(limit->valid, step->valid)), both(stays_below, fold(Op::Gt, step->low, number(0))));
+    }
+    if (test != none) accept(id, {Decision::Kind::Counts}, test, {loop.args[0]});
   }
 
   void guess_quotient(Id id) {

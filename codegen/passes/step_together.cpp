@@ -17,10 +17,16 @@ class Interchanger : public BoundingRewriter {
   Interchanger(const Function& function, const Dim3& block) : BoundingRewriter(function, block) {}
 
  private:
+  /// A thread's index, or its lowest bits.
+  [[nodiscard]] bool counts_from_zero(const Inst& inst) const {
+    return inst.op == Op::Builtin || (inst.op == Op::And && in[inst.args[0]].op == Op::Builtin &&
+                                      in.constant(inst.args[1]) == Scalar(warp_size - 1));
+  }
+
   /// Whether it is something uniform plus multiples of the thread's indices, with no wrapping.
   [[nodiscard]] bool is_offset_by_thread(Id value, int depth = 8) const {
     const Inst& inst = in[value];
-    if (is_uniform(value) || inst.op == Op::Builtin) return true;
+    if (is_uniform(value) || counts_from_zero(inst)) return true;
     const bool is_scaled =
         inst.op == Op::Mul && in.constant(inst.args[1]) && integer_value(*in.constant(inst.args[1])) > 0;
     const bool is_linear = (inst.plain && (inst.op == Op::Add || is_scaled)) ||
@@ -33,7 +39,7 @@ class Interchanger : public BoundingRewriter {
   Id thread_offset(Id value) {
     const Inst& inst = in[value];
     if (is_uniform(value)) return none;
-    if (inst.op == Op::Builtin) return map[value];
+    if (counts_from_zero(inst)) return map[value];
     const Id a = thread_offset(inst.args[0]);
     if (inst.op == Op::Convert) return convert(inst.type, a);
     const Id b = inst.op == Op::Mul ? map[inst.args[1]] : thread_offset(inst.args[1]);

@@ -29,6 +29,9 @@ constexpr Case cases[] = {
     {"block(32, 2) threads(W, H)", "if (i | 3) < W && j < H { y[j, i ^ 3] = x[j, i / 2] + x[j, i & ~1]; }"},
     {"block(32) threads(W, H)", "if 3 * i + 2 < W { y[j, 3 * i + 1] = x[j, 3 * i] - x[j, 3 * i + 2]; }"},
     {"block(64) grid(3, H)", "var k = i; while k < W { y[j, k] += x[j, k]; k += grid_dim.x * 64; }"},
+    {"block(32) grid(ceil_div(W, 96), H)",
+     "let first = block_idx.x * 96; for k in first + lane_idx..first + min(W - first, 96) step 32 { y[j, k] -= x[j, "
+     "k]; }"},
     {"block(64) threads(W, H)", "if i < W { atomic_add(y[0, u32(x[j, i]) % u32(W)], x[j, i]); }"},
     {"block(64) threads(W, H)", "if i < W { atomic_min(y[0, 0], x[j, i]); }"},
     {"block(16, 4) threads(W, H)",
