@@ -1,0 +1,134 @@
+#include "ops/matmul.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <limits>
+
+#include <fmt/core.h>
+
+#include <kernsmith/config.hpp>
+
+#include "ops/operands.hpp"
+#include "runtime/memory/view.hpp"
+#include "runtime/settings/log.hpp"
+
+namespace kernsmith {
+namespace ops {
+namespace {
+
+void run_exact(const Launcher& launcher, const Product& product) {
+  const Type type = product.c.type();
+  const auto step = [](const Buffer& operand) { return operand.shape()[0] == 1 ? 0 : operand.shape()[1]; };
+  launcher.launch("matmul_fused", "matmul_fused",
+                  {{"T", type},
+                   {"Sum", working_type(type)},
+                   {"TRANSPOSE_A", product.transpose_a},
+                   {"TRANSPOSE_B", product.transpose_b},
+                   {"HAS_BIAS", static_cast<bool>(product.bias)},
+                   {"ACTIVATION", static_cast<int>(product.activation)},
+                   {"MATMUL_FOR_CPU", launcher.is_cpu()}},
+                  {as_rows(product.a), step(product.a), as_rows(product.b), step(product.b),
+                   product.bias ? product.bias : launcher.nothing(type), product.k(), product.c});
+}
+
+/// All that a route may depend on.
+std::string kind_of(const Product& product) {
+  const auto spelt_with_alignment = [](const Buffer& buffer) -> std::string {
+    constexpr std::uint64_t most_that_matters = 256;
+    if (!buffer) return "none";
+    const auto first = buffer.view().first;
+    return fmt::format("{}@{}", spelt(buffer),
+                       1 << std::countr_zero((first.handle + first.offset) | most_that_matters));
+  };
+  return fmt::format("matmul of {}{} and {}{} into {}, bias {}, activation {}", spelt_with_alignment(product.a),
+                     product.transpose_a ? " transposed" : "", spelt_with_alignment(product.b),
+                     product.transpose_b ? " transposed" : "", spelt_with_alignment(product.c),
+                     spelt_with_alignment(product.bias), static_cast<int>(product.activation));
+}
+
+double best_milliseconds(const Route& route, const Launcher& launcher, const Product& product) {
+  using Clock = std::chrono::steady_clock;
+  // The first run compiles and tunes, and so is never the best.
+  constexpr int runs = 5;
+  double best = std::numeric_limits<double>::infinity();
+  for (int run = 0; run < runs; ++run) {
+    const Clock::time_point start = Clock::now();
+    route.run(launcher, product);
+    launcher.wait();
+    best = std::min(best, std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  }
+  return best;
+}
+
+/// The tuner compares kernels, and a library's call is none. Each route writes only `c`, so they can run in place.
+Route fastest_route(const Launcher& launcher, const Product& product) {
+  std::vector<Route> routes = fast_routes(launcher, product);
+  routes.push_back({"the exact kernel", run_exact});
+  if (routes.size() == 1 || configuration()->tuning.mode != TuningMode::On) return routes.front();
+  launcher.wait();
+  const Route* fastest = &routes.back();
+  double best = std::numeric_limits<double>::infinity();
+  for (const Route& route : routes) {
+    std::string outcome;
+    try {
+      const double milliseconds = best_milliseconds(route, launcher, product);
+      if (milliseconds < best) fastest = &route;
+      best = std::min(best, milliseconds);
+      outcome = fmt::format("{:.4f} ms", milliseconds);
+    } catch (const DeviceError& error) {
+      if (error.is_sticky()) throw;
+      outcome = error.what();
+    }
+    runtime::log(Channel::Autotune, AutotuneLevel::Full, "{}: {}: {}", kind_of(product), route.name, outcome);
+  }
+  runtime::log(Channel::Autotune, AutotuneLevel::Minimal, "{} chooses {}", kind_of(product), fastest->name);
+  return *fastest;
+}
+
+}  // namespace
+}  // namespace ops
+
+Buffer Ops::matmul(const Buffer& a, const Buffer& b, const MatmulOptions& options, const Buffer& out) const {
+  using namespace ops;
+  Operands operands(launcher(), "matmul");
+  const Buffer left = operands.float_input("a", a);
+  const Buffer right = operands.float_input("b", b);
+  const auto refuse = [&](const std::string& reason) {
+    operands.refuse(fmt::format("'a' is {} and 'b' is {}, but {}", spelt(a), spelt(b), reason));
+  };
+  if (a.type() != b.type()) refuse("they must have one type");
+  if (a.shape().size() < 2 || b.shape().size() < 2) refuse("each needs two axes or more");
+  if (options.activation > Activation::Gelu) operands.refuse("there is no such activation");
+
+  Product product{.a = as_matrices(left),
+                  .b = as_matrices(right),
+                  .transpose_a = options.transpose_a,
+                  .transpose_b = options.transpose_b,
+                  .activation = options.activation};
+  const std::int64_t b_depth = product.b.shape()[options.transpose_b ? 2 : 1];
+  if (product.k() != b_depth) refuse(fmt::format("the inner sizes, {} and {}, must be equal", product.k(), b_depth));
+  const Shape a_batches(a.shape().begin(), a.shape().end() - 2);
+  const Shape b_batches(b.shape().begin(), b.shape().end() - 2);
+  if (!a_batches.empty() && !b_batches.empty() && a_batches != b_batches) {
+    refuse("the axes before the last two must be the same, unless one operand has none");
+  }
+
+  Shape shape = a_batches.empty() ? b_batches : a_batches;
+  shape.push_back(product.a.shape()[options.transpose_a ? 2 : 1]);
+  shape.push_back(product.b.shape()[options.transpose_b ? 1 : 2]);
+  if (options.bias) product.bias = operands.input("bias", options.bias, a.type(), {shape.back()});
+  product.c = as_matrices(operands.output(out, a.type(), shape));
+
+  if (product.c.element_count() == 0) return operands.finish();
+  if (options.fast && product.k() != 0) {
+    launcher()
+        .remember<Route>(kind_of(product), [&] { return fastest_route(launcher(), product); })
+        ->run(launcher(), product);
+  } else {
+    run_exact(launcher(), product);
+  }
+  return operands.finish();
+}
+
+}  // namespace kernsmith
