@@ -19,26 +19,27 @@ using namespace ir;
 class BlockEmitter {
  public:
   explicit BlockEmitter(Frame& frame)
-      : frame_(frame), b(frame.b), simd_(frame.simd), function_(frame.function), plan_(frame.plan) {}
+      : frame_(frame), b_(frame.b), simd_(frame.simd), function_(frame.function), plan_(frame.plan) {}
 
   void blocks(Value* first, Value* last, int joined) {
-    frame_.blocks_to_run = b.CreateSub(last, first);
-    const std::array<Value*, 3> cells{frame_.cell(b.getInt64Ty()), frame_.cell(b.getInt64Ty()),
-                                      frame_.cell(b.getInt64Ty())};
-    Value* remaining = frame_.cell(b.getInt64Ty());
-    Value* row = b.CreateUDiv(first, frame_.grid[0]);
-    b.CreateStore(b.CreateURem(first, frame_.grid[0]), cells[0]);
-    b.CreateStore(b.CreateURem(row, frame_.grid[1]), cells[1]);
-    b.CreateStore(b.CreateUDiv(row, frame_.grid[1]), cells[2]);
-    b.CreateStore(b.CreateSub(last, first), remaining);
+    frame_.blocks_to_run = b_.CreateSub(last, first);
+    const std::array<Value*, 3> cells{frame_.cell(b_.getInt64Ty()), frame_.cell(b_.getInt64Ty()),
+                                      frame_.cell(b_.getInt64Ty())};
+    Value* remaining = frame_.cell(b_.getInt64Ty());
+    Value* row = b_.CreateUDiv(first, frame_.grid[0]);
+    b_.CreateStore(b_.CreateURem(first, frame_.grid[0]), cells[0]);
+    b_.CreateStore(b_.CreateURem(row, frame_.grid[1]), cells[1]);
+    b_.CreateStore(b_.CreateUDiv(row, frame_.grid[1]), cells[2]);
+    b_.CreateStore(b_.CreateSub(last, first), remaining);
 
     // The blocks of one row have a loop of their own, so that what depends on the row alone is worked out once.
     llvm::BasicBlock* next_row = frame_.new_block("row");
     frame_.fall_into(next_row);
     for (std::size_t axis = 0; axis < 3; ++axis) frame_.block_index[axis] = load(cells[axis]);
     Value* start = frame_.block_index[0];
-    Value* count = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, load(remaining), b.CreateSub(frame_.grid[0], start));
-    Value* end = frame_.row_end = b.CreateAdd(start, count);
+    Value* count =
+        b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, load(remaining), b_.CreateSub(frame_.grid[0], start));
+    Value* end = frame_.row_end = b_.CreateAdd(start, count);
 
     llvm::BasicBlock* next_block = frame_.new_block("block");
     frame_.fall_into(next_block);
@@ -48,22 +49,22 @@ class BlockEmitter {
     targets_[none] = {done, done};
     body(function_.top(), none);
     frame_.fall_into(done);
-    Value* x = b.CreateAdd(frame_.block_index[0], b.getInt64(joined), "", true, true);
-    b.CreateStore(x, cells[0]);
-    frame_.when(b.CreateICmpSLT(x, end), [&] { b.CreateBr(next_block); });
+    Value* x = b_.CreateAdd(frame_.block_index[0], b_.getInt64(joined), "", true, true);
+    b_.CreateStore(x, cells[0]);
+    frame_.when(b_.CreateICmpSLT(x, end), [&] { b_.CreateBr(next_block); });
 
-    Value* y = b.CreateAdd(frame_.block_index[1], b.getInt64(1));
-    Value* wraps = b.CreateICmpEQ(y, frame_.grid[1]);
-    b.CreateStore(b.getInt64(0), cells[0]);
-    b.CreateStore(b.CreateSelect(wraps, b.getInt64(0), y), cells[1]);
-    b.CreateStore(b.CreateAdd(frame_.block_index[2], b.CreateZExt(wraps, b.getInt64Ty())), cells[2]);
-    b.CreateStore(b.CreateSub(load(remaining), count), remaining);
-    b.CreateCondBr(b.CreateIsNull(load(remaining)), frame_.leave, next_row);
+    Value* y = b_.CreateAdd(frame_.block_index[1], b_.getInt64(1));
+    Value* wraps = b_.CreateICmpEQ(y, frame_.grid[1]);
+    b_.CreateStore(b_.getInt64(0), cells[0]);
+    b_.CreateStore(b_.CreateSelect(wraps, b_.getInt64(0), y), cells[1]);
+    b_.CreateStore(b_.CreateAdd(frame_.block_index[2], b_.CreateZExt(wraps, b_.getInt64Ty())), cells[2]);
+    b_.CreateStore(b_.CreateSub(load(remaining), count), remaining);
+    b_.CreateCondBr(b_.CreateIsNull(load(remaining)), frame_.leave, next_row);
   }
 
  private:
-  Value* load(Value* cell) { return b.CreateLoad(b.getInt64Ty(), cell); }
-  Lanes uniform(Id id) { return Group(frame_, {part(b.getInt64(0), b.getInt64(0), 1, 0)}).uniform(id); }
+  Value* load(Value* cell) { return b_.CreateLoad(b_.getInt64Ty(), cell); }
+  Lanes uniform(Id id) { return Group(frame_, {part(b_.getInt64(0), b_.getInt64(0), 1, 0)}).uniform(id); }
   Value* scalar(Id id) { return simd_.scalar(uniform(id), function_[id].type); }
 
   void body(const Body& ids, Id owner) {
@@ -81,7 +82,7 @@ class BlockEmitter {
   void joint(Id id) {
     const Inst& inst = function_[id];
     if (is_exit(inst.op)) {
-      b.CreateBr(targets_.at(inst.target)[inst.op == Op::Continue ? 1 : 0]);
+      b_.CreateBr(targets_.at(inst.target)[inst.op == Op::Continue ? 1 : 0]);
       return frame_.fall_into(frame_.new_block("unreachable"));
     }
     if (inst.op == Op::Barrier) return;
@@ -101,14 +102,14 @@ class BlockEmitter {
     const Inst& inst = function_[id];
     const std::array sides{frame_.new_block(inst.imm == 1 ? "interior" : "then"),
                            frame_.new_block(inst.imm == 1 ? "edge" : "else")};
-    b.CreateCondBr(scalar(inst.args[0]), sides[0], sides[1],
-                   inst.imm == 1 ? llvm::MDBuilder(b.getContext()).createBranchWeights(100, 1) : nullptr);
+    b_.CreateCondBr(scalar(inst.args[0]), sides[0], sides[1],
+                    inst.imm == 1 ? llvm::MDBuilder(b_.getContext()).createBranchWeights(100, 1) : nullptr);
     const bool was_rare = frame_.is_rare;
     for (std::size_t side = 0; side < 2; ++side) {
       frame_.is_rare = was_rare || (inst.imm == 1 && side == 1);
       frame_.fall_into(sides[side]);
       body(function_.body(inst, side), id);
-      b.CreateBr(after);
+      b_.CreateBr(after);
     }
     frame_.is_rare = was_rare;
   }
@@ -118,12 +119,12 @@ class BlockEmitter {
     const bool counts = inst.op == Op::For;
     const bool is_signed = inst.type != Type::U64;
     const auto wide = [&](Id arg) {
-      return b.CreateIntCast(scalar(arg), b.getInt64Ty(), is_signed_integer(inst.type));
+      return b_.CreateIntCast(scalar(arg), b_.getInt64Ty(), is_signed_integer(inst.type));
     };
-    Value* cell = counts ? frame_.cell(b.getInt64Ty()) : nullptr;
+    Value* cell = counts ? frame_.cell(b_.getInt64Ty()) : nullptr;
     Value* limit = counts ? wide(inst.args[1]) : nullptr;
     Value* step = counts ? wide(inst.args[2]) : nullptr;
-    if (counts) b.CreateStore(wide(inst.args[0]), cell);
+    if (counts) b_.CreateStore(wide(inst.args[0]), cell);
 
     llvm::BasicBlock* head = frame_.new_block("loop");
     llvm::BasicBlock* inside = frame_.new_block("step");
@@ -132,25 +133,26 @@ class BlockEmitter {
     frame_.fall_into(head);
     if (counts) {
       Value* counter = load(cell);
-      frame_.outer[id] = {.base = is_index(inst.type) ? counter : b.CreateTrunc(counter, simd_.scalar_type(inst.type))};
-      b.CreateCondBr(is_signed ? b.CreateICmpSLT(counter, limit) : b.CreateICmpULT(counter, limit), inside, after);
+      frame_.outer[id] = {.base =
+                              is_index(inst.type) ? counter : b_.CreateTrunc(counter, simd_.scalar_type(inst.type))};
+      b_.CreateCondBr(is_signed ? b_.CreateICmpSLT(counter, limit) : b_.CreateICmpULT(counter, limit), inside, after);
     } else {
       body(function_.body(inst, 0), id);
-      b.CreateCondBr(b.CreateLoad(b.getInt1Ty(), frame_.kept(id)), inside, after);
+      b_.CreateCondBr(b_.CreateLoad(b_.getInt1Ty(), frame_.kept(id)), inside, after);
     }
     frame_.fall_into(inside);
     body(function_.body(inst, counts ? 0 : 1), id);
     frame_.fall_into(next);
     frame_.leave_if_stopped();
-    if (counts) b.CreateStore(b.CreateAdd(load(cell), step), cell);
-    b.CreateBr(head);
+    if (counts) b_.CreateStore(b_.CreateAdd(load(cell), step), cell);
+    b_.CreateBr(head);
   }
 
   /// `count × factor + offset`, where the count is a constant or a loop's counter.
   Lanes position(Value* count, std::int64_t factor, std::int64_t offset) {
     if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(count))
       return {.offset = known->getSExtValue() * factor + offset};
-    Value* base = factor == 1 ? count : b.CreateMul(count, b.getInt64(factor), "", true, true);
+    Value* base = factor == 1 ? count : b_.CreateMul(count, b_.getInt64(factor), "", true, true);
     return {.base = base, .offset = offset, .base_zeros = std::countr_zero(static_cast<std::uint64_t>(factor))};
   }
 
@@ -161,13 +163,13 @@ class BlockEmitter {
     const Lanes row = position(down, group_parts / in_row, index / in_row);
     const Lanes column = position(across, in_row, index % in_row);
     Lanes along = position(across, in_row * tiling.lanes, index % in_row * tiling.lanes);
-    along.stride = b.getInt64(1);
+    along.stride = b_.getInt64(1);
     Part part{
-        .number = b.CreateAdd(b.CreateMul(simd_.first(row), b.getInt64(tiling.parts_per_row)), simd_.first(column)),
+        .number = b_.CreateAdd(b_.CreateMul(simd_.first(row), b_.getInt64(tiling.parts_per_row)), simd_.first(column)),
         .mask = simd_.all_lanes()};
     if (tiling.row_length % tiling.lanes != 0) {
       Value* places = simd_.vector(along, Type::I32);
-      part.mask = simd_.mask_of(b.CreateICmpSLT(places, llvm::ConstantInt::get(places->getType(), tiling.row_length)));
+      part.mask = simd_.mask_of(b_.CreateICmpSLT(places, llvm::ConstantInt::get(places->getType(), tiling.row_length)));
     }
 
     // The threads are numbered along the row if it is packed, and else by the rows, x fastest.
@@ -182,9 +184,9 @@ class BlockEmitter {
         part.thread[axis] = row;
       } else {
         Value* divisor = llvm::ConstantInt::get(rest->getType(), size);
-        Value* value = size == remaining ? rest : b.CreateURem(rest, divisor);
+        Value* value = size == remaining ? rest : b_.CreateURem(rest, divisor);
         part.thread[axis] = tiling.packed ? Lanes{.vector = value} : simd_.same(value, Type::I64);
-        rest = b.CreateUDiv(rest, divisor);
+        rest = b_.CreateUDiv(rest, divisor);
         remaining /= size;
       }
     }
@@ -213,18 +215,18 @@ class BlockEmitter {
     const int downs = stretch.runs_once ? 1 : tiling.rows / (stretch.group_parts / in_row);
     const int acrosses = stretch.runs_once ? 1 : tiling.parts_per_row / in_row;
     if (stretch.is_unrolled) {
-      for (int i = 0; i < downs * acrosses; ++i) group(b.getInt64(i / acrosses), b.getInt64(i % acrosses));
+      for (int i = 0; i < downs * acrosses; ++i) group(b_.getInt64(i / acrosses), b_.getInt64(i % acrosses));
     } else {
-      frame_.repeat(b.getInt64(downs), [&](Value* down) {
-        frame_.repeat(b.getInt64(acrosses), [&](Value* across) { group(down, across); });
+      frame_.repeat(b_.getInt64(downs), [&](Value* down) {
+        frame_.repeat(b_.getInt64(acrosses), [&](Value* across) { group(down, across); });
       });
     }
     for (const auto& [id, cell] : next_values)
-      b.CreateStore(b.CreateLoad(simd_.scalar_type(function_[id].type), cell), frame_.kept(id));
+      b_.CreateStore(b_.CreateLoad(simd_.scalar_type(function_[id].type), cell), frame_.kept(id));
   }
 
   Frame& frame_;
-  llvm::IRBuilderBase& b;
+  llvm::IRBuilderBase& b_;
   Simd& simd_;
   const Function& function_;
   const Plan& plan_;

@@ -15,7 +15,7 @@ using namespace ir;
 
 Group::Group(Frame& frame, std::vector<Part> parts)
     : frame_(frame),
-      b(frame.b),
+      b_(frame.b),
       simd_(frame.simd),
       function_(frame.function),
       plan_(frame.plan),
@@ -43,8 +43,8 @@ void Group::run(const Stretch& stretch, Id yields_to, std::map<Id, Value*>& next
     const Variable& variable = variables_.at(id);
     if (!variable.is_vector && !next_values.contains(id)) next_values[id] = frame_.cell(variable.held);
     for (std::size_t part = 0; part < variable.cells.size(); ++part) {
-      b.CreateStore(b.CreateLoad(variable.held, variable.cells[part]),
-                    variable.is_vector ? kept_vector(id, part) : next_values[id]);
+      b_.CreateStore(b_.CreateLoad(variable.held, variable.cells[part]),
+                     variable.is_vector ? kept_vector(id, part) : next_values[id]);
     }
   }
 }
@@ -82,7 +82,7 @@ void Group::define(Id id, const std::function<Lanes(std::size_t)>& compute) {
 }
 
 Value* Group::kept_vector(Id id, std::size_t part) {
-  return b.CreateGEP(simd_.vector_type(function_[id].type), frame_.kept(id), parts_[part].number);
+  return b_.CreateGEP(simd_.vector_type(function_[id].type), frame_.kept(id), parts_[part].number);
 }
 
 void Group::import(Id id) {
@@ -90,8 +90,9 @@ void Group::import(Id id) {
   if (is_array(inst.op) || frame_.outer.contains(id)) return;
   if (plan_.recomputed[id]) return instruction(id);
   const auto kept = [&](std::size_t part) {
-    if (plan_.is_uniform(id)) return simd_.same(b.CreateLoad(simd_.scalar_type(inst.type), frame_.kept(id)), inst.type);
-    return Lanes{.vector = b.CreateLoad(simd_.vector_type(inst.type), kept_vector(id, part))};
+    if (plan_.is_uniform(id))
+      return simd_.same(b_.CreateLoad(simd_.scalar_type(inst.type), frame_.kept(id)), inst.type);
+    return Lanes{.vector = b_.CreateLoad(simd_.vector_type(inst.type), kept_vector(id, part))};
   };
   if (inst.op != Op::Var) return define(id, kept);
   const Variable& variable = variables_[id] = make_variable(inst.type, plan_.is_uniform(id), nullptr);
@@ -100,10 +101,10 @@ void Group::import(Id id) {
 
 void Group::keep(Id id, Id as) {
   if (function_[as].op == Op::While || plan_.is_uniform(as)) {
-    b.CreateStore(scalar(id), frame_.kept(as));
+    b_.CreateStore(scalar(id), frame_.kept(as));
     return;
   }
-  for (std::size_t part = 0; part < parts_.size(); ++part) b.CreateStore(vector(id, part), kept_vector(as, part));
+  for (std::size_t part = 0; part < parts_.size(); ++part) b_.CreateStore(vector(id, part), kept_vector(as, part));
 }
 
 /// With `strided`, it is held as scalars if those first values have one constant stride.
@@ -114,7 +115,7 @@ Group::Variable Group::make_variable(Type type, bool is_uniform, const Values* s
   } else if (strided != nullptr && is_index(type)) {
     const std::optional<std::int64_t> stride = strided->front().constant_stride();
     if (stride && std::ranges::all_of(*strided, [&](const Lanes& each) { return each.constant_stride() == stride; })) {
-      variable = {.held = b.getInt64Ty(), .is_vector = false, .is_strided = true, .stride = strided->front().stride};
+      variable = {.held = b_.getInt64Ty(), .is_vector = false, .is_strided = true, .stride = strided->front().stride};
       variable.is_exact = std::ranges::all_of(*strided, &Lanes::is_exact);
     }
   }
@@ -124,7 +125,7 @@ Group::Variable Group::make_variable(Type type, bool is_uniform, const Values* s
 }
 
 Lanes Group::read(const Variable& variable, Type type, std::size_t part) {
-  Value* held = b.CreateLoad(variable.held, variable.cells[variable.cells.size() == 1 ? 0 : part]);
+  Value* held = b_.CreateLoad(variable.held, variable.cells[variable.cells.size() == 1 ? 0 : part]);
   if (variable.is_strided) return {.base = held, .stride = variable.stride, .is_exact = variable.is_exact};
   return variable.is_vector ? Lanes{.vector = held} : simd_.same(held, type);
 }
@@ -133,7 +134,7 @@ void Group::write(const Variable& variable, Type type, std::size_t part, const L
   Value* held = variable.is_strided  ? simd_.first(value)
                 : variable.is_vector ? simd_.vector(value, type)
                                      : simd_.scalar(value, type);
-  b.CreateStore(held, variable.cells[part]);
+  b_.CreateStore(held, variable.cells[part]);
 }
 
 void Group::assign(Id id) {
@@ -160,7 +161,7 @@ void Group::assign(Id id) {
 
 Lanes Group::leaf(const Inst& inst, std::size_t part) {
   if (inst.op == Op::Const)
-    return simd_.same(llvm_constant(b.getContext(), Scalar::from_bits(inst.type, inst.imm)), inst.type);
+    return simd_.same(llvm_constant(b_.getContext(), Scalar::from_bits(inst.type, inst.imm)), inst.type);
   if (inst.op == Op::Argument && inst.imm == row_end_argument) return {.base = frame_.row_end};
   if (inst.op == Op::Argument) return simd_.same(frame_.slots[inst.imm], inst.type);
   const auto builtin = static_cast<Builtin>(inst.imm);
@@ -212,15 +213,16 @@ void Group::check(const Inst& inst) {
     remark(inst, "this index is checked each time, as its range is not known before the block starts");
   const std::span<const Id> reported = std::span(inst.args).subspan(is_index_check ? 0 : 1);
   const auto fail = [&](const std::function<Value*(Id)>& value) {
-    std::array<Value*, 2> numbers{b.getInt64(0), b.getInt64(0)};
+    std::array<Value*, 2> numbers{b_.getInt64(0), b_.getInt64(0)};
     for (std::size_t i = 0; i < reported.size(); ++i) {
-      numbers[i] = b.CreateIntCast(value(reported[i]), b.getInt64Ty(), is_signed_integer(function_[reported[i]].type));
+      numbers[i] =
+          b_.CreateIntCast(value(reported[i]), b_.getInt64Ty(), is_signed_integer(function_[reported[i]].type));
     }
     frame_.fail(inst.imm, numbers[0], numbers[1]);
   };
   if (std::ranges::all_of(inst.args, [&](Id arg) { return plan_.is_uniform(arg); })) {
-    Value* fails = is_index_check ? b.CreateICmpUGE(scalar(inst.args[0]), scalar(inst.args[1]))
-                                  : b.CreateNot(scalar(inst.args[0]));
+    Value* fails = is_index_check ? b_.CreateICmpUGE(scalar(inst.args[0]), scalar(inst.args[1]))
+                                  : b_.CreateNot(scalar(inst.args[0]));
     return frame_.divert(fails, [&] { fail([&](Id id) { return scalar(id); }); });
   }
 
@@ -230,19 +232,19 @@ void Group::check(const Inst& inst) {
     if (is_idle(part)) continue;
     Value* first = vector(inst.args[0], part);
     failing[part] =
-        simd_.both(masks_[part], is_index_check ? simd_.mask_of(b.CreateICmpUGE(first, vector(inst.args[1], part)))
-                                                : b.CreateNot(first));
+        simd_.both(masks_[part], is_index_check ? simd_.mask_of(b_.CreateICmpUGE(first, vector(inst.args[1], part)))
+                                                : b_.CreateNot(first));
     in_any_part = simd_.either(in_any_part, failing[part]);
   }
   frame_.divert(simd_.any(in_any_part), [&] {
-    Value* lane = b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz,
-                                          b.CreateZExt(simd_.packed(in_any_part), b.getInt32Ty()), b.getTrue());
+    Value* lane = b_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz,
+                                           b_.CreateZExt(simd_.packed(in_any_part), b_.getInt32Ty()), b_.getTrue());
     fail([&](Id id) {
       if (plan_.is_uniform(id)) return scalar(id);
       Value* merged = vector(id, 0);
       for (std::size_t part = 1; part < parts_.size(); ++part)
         merged = simd_.blend(failing[part], vector(id, part), merged);
-      return b.CreateExtractElement(merged, lane);
+      return b_.CreateExtractElement(merged, lane);
     });
   });
 }
@@ -253,8 +255,8 @@ void Group::call_extern(Id id) {
   llvm::SmallVector<llvm::Type*> parameters;
   for (const Type type : callee.parameters) parameters.push_back(simd_.scalar_type(type));
   auto* type =
-      llvm::FunctionType::get(callee.result ? simd_.scalar_type(*callee.result) : b.getVoidTy(), parameters, false);
-  const llvm::FunctionCallee function = b.GetInsertBlock()->getModule()->getOrInsertFunction(callee.name, type);
+      llvm::FunctionType::get(callee.result ? simd_.scalar_type(*callee.result) : b_.getVoidTy(), parameters, false);
+  const llvm::FunctionCallee function = b_.GetInsertBlock()->getModule()->getOrInsertFunction(callee.name, type);
   remark(inst, "an external function is called for one thread at a time");
 
   define(id, [&](std::size_t part) {
@@ -262,12 +264,12 @@ void Group::call_extern(Id id) {
     for (const Id arg : inst.args) vectors.push_back(vector(arg, part));
     llvm::FixedVectorType* results = simd_.vector_type(inst.type);
     Value* cell = frame_.cell(results);
-    b.CreateStore(llvm::Constant::getNullValue(results), cell);
+    b_.CreateStore(llvm::Constant::getNullValue(results), cell);
     each_lane(masks_[part], vectors, [&](Value* lane, std::span<Value* const> elements) {
       llvm::SmallVector<Value*> args;
       for (std::size_t i = 0; i < elements.size(); ++i)
-        args.push_back(b.CreateTruncOrBitCast(elements[i], parameters[i]));
-      llvm::CallInst* call = b.CreateCall(function, args);
+        args.push_back(b_.CreateTruncOrBitCast(elements[i], parameters[i]));
+      llvm::CallInst* call = b_.CreateCall(function, args);
       call->addFnAttr(llvm::Attribute::NoBuiltin);
       for (std::size_t i = 0; i < args.size(); ++i) {
         if (size_of(callee.parameters[i]) < 4)
@@ -275,11 +277,11 @@ void Group::call_extern(Id id) {
                              is_signed_integer(callee.parameters[i]) ? llvm::Attribute::SExt : llvm::Attribute::ZExt);
       }
       if (!callee.result) return;
-      b.CreateStore(b.CreateInsertElement(b.CreateLoad(results, cell),
-                                          b.CreateSExtOrBitCast(call, results->getElementType()), lane),
-                    cell);
+      b_.CreateStore(b_.CreateInsertElement(b_.CreateLoad(results, cell),
+                                            b_.CreateSExtOrBitCast(call, results->getElementType()), lane),
+                     cell);
     });
-    return Lanes{.vector = b.CreateLoad(results, cell)};
+    return Lanes{.vector = b_.CreateLoad(results, cell)};
   });
 }
 

@@ -138,7 +138,7 @@ class Group {
   Lanes shuffle(const ir::Inst& inst, std::size_t part, Value* whole_warp);
 
   Frame& frame_;
-  llvm::IRBuilderBase& b;
+  llvm::IRBuilderBase& b_;
   Simd& simd_;
   const ir::Function& function_;
   const Plan& plan_;

@@ -39,7 +39,7 @@ void Group::body(std::span<const Id> ids) {
     if (std::ranges::all_of(masks_, [](Value* mask) { return llvm::isa<llvm::Constant>(mask); })) continue;
     if (end == nullptr) end = frame_.new_block("all_gone");
     llvm::BasicBlock* rest = frame_.new_block("some_left");
-    b.CreateCondBr(any_active(), rest, end);
+    b_.CreateCondBr(any_active(), rest, end);
     frame_.fall_into(rest);
   }
   if (end != nullptr) frame_.fall_into(end);
@@ -64,8 +64,9 @@ bool Group::drop_departed(Id construct, bool and_broken) {
   for (std::size_t part = 0; part < parts_.size(); ++part) {
     if (is_idle(part)) continue;
     for (const Masks* cells : departed) {
-      Value* gone = is_guard ? vector(inst.args[0], part) : b.CreateLoad(simd_.vector_type(Type::Bool), (*cells)[part]);
-      masks_[part] = simd_.both(masks_[part], b.CreateNot(gone));
+      Value* gone =
+          is_guard ? vector(inst.args[0], part) : b_.CreateLoad(simd_.vector_type(Type::Bool), (*cells)[part]);
+      masks_[part] = simd_.both(masks_[part], b_.CreateNot(gone));
     }
   }
   return !departed.empty();
@@ -77,14 +78,14 @@ void Group::uniform_branch(Id id) {
   if (inst.yields) result = make_variable(inst.type, plan_.is_uniform(id), nullptr);
   const std::array sides{frame_.new_block("then"), frame_.new_block("else")};
   llvm::BasicBlock* after = frame_.new_block("after");
-  b.CreateCondBr(scalar(inst.args[0]), sides[0], sides[1]);
+  b_.CreateCondBr(scalar(inst.args[0]), sides[0], sides[1]);
   for (std::size_t side = 0; side < 2; ++side) {
     frame_.fall_into(sides[side]);
     const Body& ids = function_.body(inst, side);
     body(ids);
     for (std::size_t part = 0; result && part < result->cells.size(); ++part)
       write(*result, inst.type, part, at(function_[ids.back()].args[0], part));
-    b.CreateBr(after);
+    b_.CreateBr(after);
   }
   frame_.fall_into(after);
   if (result) define(id, [&](std::size_t part) { return read(*result, inst.type, part); });
@@ -111,7 +112,7 @@ void Group::masked_branch(Id id) {
   std::optional<Variable> result;
   if (inst.yields) {
     result = make_variable(inst.type, false, nullptr);
-    for (Value* cell : result->cells) b.CreateStore(llvm::Constant::getNullValue(result->held), cell);
+    for (Value* cell : result->cells) b_.CreateStore(llvm::Constant::getNullValue(result->held), cell);
   }
   Masks holds;
   for (std::size_t part = 0; part < parts_.size(); ++part) holds.push_back(vector(inst.args[0], part));
@@ -120,7 +121,7 @@ void Group::masked_branch(Id id) {
     const Body& ids = function_.body(inst, side);
     if (ids.empty()) continue;
     for (std::size_t part = 0; part < parts_.size(); ++part)
-      masks_[part] = simd_.both(entered[part], side == 0 ? holds[part] : b.CreateNot(holds[part]));
+      masks_[part] = simd_.both(entered[part], side == 0 ? holds[part] : b_.CreateNot(holds[part]));
     if (std::ranges::all_of(masks_, Simd::is_empty)) continue;
     const auto run_side = [&] {
       body(ids);
@@ -139,7 +140,7 @@ void Group::masked_branch(Id id) {
 }
 
 void Group::reset(const Masks& cells) {
-  for (Value* cell : cells) b.CreateStore(simd_.no_lanes(), cell);
+  for (Value* cell : cells) b_.CreateStore(simd_.no_lanes(), cell);
 }
 
 Group::Target& Group::open_target(Id id) {
@@ -165,12 +166,12 @@ void Group::exit(Id id) {
   const Inst& inst = function_[id];
   const Target& target = targets_.at(inst.target);
   if (plan_.uniformity.split(id) == Level::Block) {
-    b.CreateBr(target.next[kind_of(inst)]);
+    b_.CreateBr(target.next[kind_of(inst)]);
     return frame_.fall_into(frame_.new_block("unreachable"));
   }
   for (std::size_t part = 0; part < parts_.size(); ++part) {
     Value* cell = target.gone[kind_of(inst)][part];
-    b.CreateStore(simd_.either(b.CreateLoad(simd_.vector_type(Type::Bool), cell), masks_[part]), cell);
+    b_.CreateStore(simd_.either(b_.CreateLoad(simd_.vector_type(Type::Bool), cell), masks_[part]), cell);
   }
 }
 
@@ -178,8 +179,8 @@ void Group::advance(const Variable& counter, const Inst& loop) {
   for (std::size_t part = 0; part < counter.cells.size(); ++part) {
     const Lanes& step = at(loop.args[2], part);
     Value* by = counter.is_vector ? simd_.vector(step, loop.type) : simd_.scalar(step, loop.type);
-    by = b.CreateIntCast(by, counter.held, is_signed_integer(loop.type));
-    b.CreateStore(b.CreateAdd(b.CreateLoad(counter.held, counter.cells[part]), by), counter.cells[part]);
+    by = b_.CreateIntCast(by, counter.held, is_signed_integer(loop.type));
+    b_.CreateStore(b_.CreateAdd(b_.CreateLoad(counter.held, counter.cells[part]), by), counter.cells[part]);
   }
 }
 
@@ -207,19 +208,19 @@ void Group::loop(Id id) {
   }
   Masks running;
   for (std::size_t part = 0; diverges && part < parts_.size(); ++part)
-    b.CreateStore(masks_[part], running.emplace_back(frame_.cell(masks_[part]->getType())));
+    b_.CreateStore(masks_[part], running.emplace_back(frame_.cell(masks_[part]->getType())));
   const auto resume = [&] {
     for (std::size_t part = 0; part < running.size(); ++part) {
       masks_[part] =
-          Simd::is_empty(entered[part]) ? entered[part] : b.CreateLoad(entered[part]->getType(), running[part]);
+          Simd::is_empty(entered[part]) ? entered[part] : b_.CreateLoad(entered[part]->getType(), running[part]);
     }
   };
   const auto note_running = [&] {
-    for (std::size_t part = 0; part < running.size(); ++part) b.CreateStore(masks_[part], running[part]);
+    for (std::size_t part = 0; part < running.size(); ++part) b_.CreateStore(masks_[part], running[part]);
   };
   const auto leave_unless = [&](Value* goes_on) {
     llvm::BasicBlock* next = frame_.new_block("step");
-    b.CreateCondBr(goes_on, next, target.next[0]);
+    b_.CreateCondBr(goes_on, next, target.next[0]);
     frame_.fall_into(next);
   };
 
@@ -240,7 +241,7 @@ void Group::loop(Id id) {
   if (diverges) {
     leave_unless(any_active());
   } else if (counter && counter->is_strided && inst.type != Type::U64) {
-    leave_unless(b.CreateICmpSLT(simd_.first(at(id, 0)), simd_.first(simd_.same(scalar(inst.args[1]), inst.type))));
+    leave_unless(b_.CreateICmpSLT(simd_.first(at(id, 0)), simd_.first(simd_.same(scalar(inst.args[1]), inst.type))));
   } else {
     leave_unless(goes_on(0).base);
   }
@@ -255,7 +256,7 @@ void Group::loop(Id id) {
     note_running();
     leave_unless(any_active());
   }
-  b.CreateBr(head);
+  b_.CreateBr(head);
   frame_.fall_into(target.next[0]);
   masks_ = entered;
 }

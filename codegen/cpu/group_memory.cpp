@@ -37,7 +37,8 @@ Group::Access Group::access(const Inst& inst, std::size_t part) {
     constexpr std::int64_t near = 1 << 20;
     const std::optional<std::int64_t> stride = index.constant_stride();
     if (stride && std::abs(*stride) < near && std::abs(index.offset) < near) {
-      if (index.base != nullptr) index.base = b.CreateSExt(b.CreateTrunc(index.base, b.getInt32Ty()), b.getInt64Ty());
+      if (index.base != nullptr)
+        index.base = b_.CreateSExt(b_.CreateTrunc(index.base, b_.getInt32Ty()), b_.getInt64Ty());
     } else {
       index = index.is_same() ? simd_.same(simd_.scalar(index, Type::I32), Type::I32)
                               : Lanes{.vector = simd_.vector(index, Type::I32)};
@@ -51,13 +52,13 @@ Group::Access Group::access(const Inst& inst, std::size_t part) {
 
   const bool is_kept = plan_.is_kept[inst.target];
   Value* arrays = frame_.private_arrays(inst.target, is_kept ? plan_.tiling.parts() : static_cast<int>(parts_.size()));
-  Value* number = is_kept ? parts_[part].number : b.getInt64(part);
+  Value* number = is_kept ? parts_[part].number : b_.getInt64(part);
   access.memory =
-      b.CreateGEP(b.getInt8Ty(), arrays, b.CreateMul(number, b.getInt64(frame_.private_bytes_per_part(array))));
+      b_.CreateGEP(b_.getInt8Ty(), arrays, b_.CreateMul(number, b_.getInt64(frame_.private_bytes_per_part(array))));
   const Inst times{.op = Op::Mul, .args = {inst.args[0], inst.args[0]}, .plain = true};
   const Inst plus{.op = Op::Add, .args = times.args, .plain = true};
   index = simd_.arithmetic(function_, times, std::array{index, Lanes{.offset = simd_.lanes}}, access.mask);
-  index = simd_.arithmetic(function_, plus, std::array{index, Lanes{.stride = b.getInt64(1)}}, access.mask);
+  index = simd_.arithmetic(function_, plus, std::array{index, Lanes{.stride = b_.getInt64(1)}}, access.mask);
   return access;
 }
 
@@ -67,19 +68,19 @@ void Group::declare_private(Id id) {
   const std::int64_t bytes = frame_.private_bytes_per_part(array);
   Value* arrays = frame_.private_arrays(id, is_kept ? plan_.tiling.parts() : static_cast<int>(parts_.size()));
   for (std::size_t part = 0; part < parts_.size(); ++part) {
-    Value* memory = b.CreateGEP(b.getInt8Ty(), arrays,
-                                b.CreateMul(is_kept ? parts_[part].number : b.getInt64(part), b.getInt64(bytes)));
-    b.CreateMemSet(memory, b.getInt8(0), bytes, unaligned);
+    Value* memory = b_.CreateGEP(b_.getInt8Ty(), arrays,
+                                 b_.CreateMul(is_kept ? parts_[part].number : b_.getInt64(part), b_.getInt64(bytes)));
+    b_.CreateMemSet(memory, b_.getInt8(0), bytes, unaligned);
   }
 }
 
 Value* Group::address(const Access& access, std::int64_t lane) {
   const Lanes& index = access.index;
-  Value* first = index.base == nullptr ? access.memory : b.CreateGEP(access.element, access.memory, index.base);
+  Value* first = index.base == nullptr ? access.memory : b_.CreateGEP(access.element, access.memory, index.base);
   if (const std::optional<std::int64_t> stride = index.constant_stride())
-    return b.CreateConstGEP1_64(access.element, first, index.offset + lane * *stride);
-  return b.CreateConstGEP1_64(
-      access.element, b.CreateGEP(access.element, first, b.CreateMul(index.stride, b.getInt64(lane))), index.offset);
+    return b_.CreateConstGEP1_64(access.element, first, index.offset + lane * *stride);
+  return b_.CreateConstGEP1_64(
+      access.element, b_.CreateGEP(access.element, first, b_.CreateMul(index.stride, b_.getInt64(lane))), index.offset);
 }
 
 /// The index of a part that is wholly idle may be anything.
@@ -89,7 +90,7 @@ Value* Group::safe_address(const Access& access, Value* address) {
   const std::int64_t offset = access.index.offset;
   const std::int64_t count = function_.element_count(access.array) * (access.array.op == Op::Private ? simd_.lanes : 1);
   if (access.is_own && access.index.base == nullptr && offset >= 0 && offset < count) return address;
-  return b.CreateSelect(simd_.any(access.mask), address, access.memory);
+  return b_.CreateSelect(simd_.any(access.mask), address, access.memory);
 }
 
 llvm::SmallVector<Value*, 16> Group::lane_addresses(const Access& access, Value* indices) {
@@ -99,15 +100,15 @@ llvm::SmallVector<Value*, 16> Group::lane_addresses(const Access& access, Value*
   const bool in_pairs =
       indices != nullptr && !is_constant(access.index) && size_of(access.index_type) == 4 && simd_.lanes > 1;
   Value* pairs =
-      in_pairs ? b.CreateBitCast(indices, llvm::FixedVectorType::get(b.getInt64Ty(), simd_.lanes / 2)) : nullptr;
+      in_pairs ? b_.CreateBitCast(indices, llvm::FixedVectorType::get(b_.getInt64Ty(), simd_.lanes / 2)) : nullptr;
   for (int lane = 0; lane < simd_.lanes; ++lane) {
     if (indices == nullptr) {
       addresses.push_back(address(access, lane));
       continue;
     }
-    Value* offset = b.CreateExtractElement(in_pairs ? pairs : indices, in_pairs ? lane / 2 : lane);
-    if (in_pairs) offset = lane % 2 == 0 ? b.CreateAnd(offset, 0xFFFF'FFFF) : b.CreateLShr(offset, 32);
-    addresses.push_back(b.CreateGEP(access.element, access.memory, offset));
+    Value* offset = b_.CreateExtractElement(in_pairs ? pairs : indices, in_pairs ? lane / 2 : lane);
+    if (in_pairs) offset = lane % 2 == 0 ? b_.CreateAnd(offset, 0xFFFF'FFFF) : b_.CreateLShr(offset, 32);
+    addresses.push_back(b_.CreateGEP(access.element, access.memory, offset));
   }
   return addresses;
 }
@@ -137,8 +138,9 @@ Lanes Group::load(const Access& access) {
   if (const auto touched = chunks(access)) {
     Value* result = llvm::Constant::getNullValue(whole);
     for (const auto& [first, elements] : *touched) {
-      Value* chunk = b.CreateAlignedLoad(whole, b.CreateConstGEP1_64(access.element, access.memory, first), unaligned);
-      if (access.index.is_same()) return simd_.same(b.CreateExtractElement(chunk, access.index.offset - first), type);
+      Value* chunk =
+          b_.CreateAlignedLoad(whole, b_.CreateConstGEP1_64(access.element, access.memory, first), unaligned);
+      if (access.index.is_same()) return simd_.same(b_.CreateExtractElement(chunk, access.index.offset - first), type);
       std::vector<int> picks(simd_.lanes);
       for (int lane = 0; lane < simd_.lanes; ++lane)
         picks[lane] = elements[lane] < 0 ? lane : simd_.lanes + elements[lane];
@@ -148,13 +150,13 @@ Lanes Group::load(const Access& access) {
         const int turned = lane + *active - static_cast<int>(active - elements.begin());
         if (elements[lane] < 0) picks[lane] = simd_.lanes + (turned & (simd_.lanes - 1));
       }
-      result = b.CreateShuffleVector(result, chunk, picks);
+      result = b_.CreateShuffleVector(result, chunk, picks);
     }
     return access.index.is_same() ? simd_.same(llvm::Constant::getNullValue(access.element), type)
                                   : Lanes{.vector = result};
   }
   if (access.index.is_same())
-    return simd_.same(b.CreateAlignedLoad(access.element, safe_address(access, address(access)), unaligned), type);
+    return simd_.same(b_.CreateAlignedLoad(access.element, safe_address(access, address(access)), unaligned), type);
   const std::optional<std::int64_t> stride = access.index.constant_stride();
   if (stride == 1) return {.vector = load_run(access)};
   if (const std::vector<Window> found = windows(access); !found.empty()) return {.vector = load_windows(found)};
@@ -163,17 +165,17 @@ Lanes Group::load(const Access& access) {
 
 Value* Group::load_run(const Access& access) {
   llvm::FixedVectorType* whole = simd_.vector_type(access.inst.type);
-  if (Simd::is_full(access.mask)) return b.CreateAlignedLoad(whole, address(access), unaligned);
-  if (access.is_own) return b.CreateAlignedLoad(whole, safe_address(access, address(access)), unaligned);
+  if (Simd::is_full(access.mask)) return b_.CreateAlignedLoad(whole, address(access), unaligned);
+  if (access.is_own) return b_.CreateAlignedLoad(whole, safe_address(access, address(access)), unaligned);
   if (simd_.features.has_masked_moves && size_of(access.inst.type) >= 4) {
-    return b.CreateMaskedLoad(whole, address(access), unaligned, simd_.bits(access.mask),
-                              llvm::Constant::getNullValue(whole));
+    return b_.CreateMaskedLoad(whole, address(access), unaligned, simd_.bits(access.mask),
+                               llvm::Constant::getNullValue(whole));
   }
   Value* cell = frame_.cell(whole);
   Value* is_whole = simd_.all(access.mask);
-  frame_.when(is_whole, [&] { b.CreateStore(b.CreateAlignedLoad(whole, address(access), unaligned), cell); });
-  frame_.when(b.CreateNot(is_whole), [&] { b.CreateStore(gather(access), cell); });
-  return b.CreateLoad(whole, cell);
+  frame_.when(is_whole, [&] { b_.CreateStore(b_.CreateAlignedLoad(whole, address(access), unaligned), cell); });
+  frame_.when(b_.CreateNot(is_whole), [&] { b_.CreateStore(gather(access), cell); });
+  return b_.CreateLoad(whole, cell);
 }
 
 std::vector<Group::Window> Group::windows(const Access& access) {
@@ -189,14 +191,14 @@ std::vector<Group::Window> Group::windows(const Access& access) {
 
   Value* base = access.index.base;
   if (base != nullptr && access.index.pattern != nullptr)
-    base = b.CreateSExt(b.CreateTrunc(base, b.getInt32Ty()), b.getInt64Ty());
+    base = b_.CreateSExt(b_.CreateTrunc(base, b_.getInt32Ty()), b_.getInt64Ty());
   // Those of a buffer reach no further than the lanes do.
   const int length = may_overreach ? simd_.lanes : std::min(span, simd_.lanes);
   std::vector<Window> found;
   for (int covered = 0; covered < span; covered += length) {
     const std::int64_t start = lowest + (may_overreach ? covered : std::min(covered, span - length));
     Window window{access, std::vector<int>(simd_.lanes, -1), length};
-    window.run.index = {.base = base, .offset = access.index.offset + start, .stride = b.getInt64(1)};
+    window.run.index = {.base = base, .offset = access.index.offset + start, .stride = b_.getInt64(1)};
     for (int lane = 0; lane < simd_.lanes; ++lane) {
       const std::int64_t distance = (*distances)[lane];
       if (distance >= lowest + covered && distance < start + length)
@@ -210,11 +212,11 @@ std::vector<Group::Window> Group::windows(const Access& access) {
 Value* Group::load_windows(const std::vector<Window>& windows) {
   Value* result = llvm::PoisonValue::get(simd_.vector_type(windows[0].run.inst.type));
   for (const auto& [run, elements, length] : windows) {
-    Value* loaded = b.CreateAlignedLoad(llvm::FixedVectorType::get(run.element, length),
-                                        safe_address(run, address(run)), unaligned);
+    Value* loaded = b_.CreateAlignedLoad(llvm::FixedVectorType::get(run.element, length),
+                                         safe_address(run, address(run)), unaligned);
     std::vector<int> picks(simd_.lanes);
     for (int lane = 0; lane < simd_.lanes; ++lane) picks[lane] = elements[lane] < 0 ? lane : simd_.lanes + lane;
-    result = b.CreateShuffleVector(result, b.CreateShuffleVector(loaded, elements), picks);
+    result = b_.CreateShuffleVector(result, b_.CreateShuffleVector(loaded, elements), picks);
   }
   return result;
 }
@@ -231,8 +233,8 @@ bool Group::store_windows(const Access& access, Value* values) {
     for (int lane = 0; lane < simd_.lanes; ++lane) {
       if (window.elements[lane] >= 0) lane_of[window.elements[lane]] = lane;
     }
-    window.run.mask = b.CreateShuffleVector(access.mask, simd_.no_lanes(), lane_of);
-    if (!Simd::is_empty(window.run.mask)) store_run(window.run, b.CreateShuffleVector(values, values, lane_of));
+    window.run.mask = b_.CreateShuffleVector(access.mask, simd_.no_lanes(), lane_of);
+    if (!Simd::is_empty(window.run.mask)) store_run(window.run, b_.CreateShuffleVector(values, values, lane_of));
   }
   return true;
 }
@@ -245,8 +247,8 @@ std::vector<std::pair<Value*, Value*>> Group::private_elements(const Inst& inst,
   Value* memory = access(inst, part).memory;
   std::vector<std::pair<Value*, Value*>> elements;
   for (std::int64_t i = 0; i < function_.element_count(array); ++i) {
-    elements.emplace_back(b.CreateConstGEP1_64(simd_.scalar_type(inst.type), memory, i * simd_.lanes),
-                          simd_.mask_of(b.CreateICmpEQ(indices, llvm::ConstantInt::get(indices->getType(), i))));
+    elements.emplace_back(b_.CreateConstGEP1_64(simd_.scalar_type(inst.type), memory, i * simd_.lanes),
+                          simd_.mask_of(b_.CreateICmpEQ(indices, llvm::ConstantInt::get(indices->getType(), i))));
   }
   return elements;
 }
@@ -256,7 +258,7 @@ void Group::load(Id id) {
   define(id, [&](std::size_t part) {
     Value* result = nullptr;
     for (const auto& [place, lanes] : private_elements(inst, part)) {
-      Value* element = b.CreateAlignedLoad(simd_.vector_type(inst.type), place, unaligned);
+      Value* element = b_.CreateAlignedLoad(simd_.vector_type(inst.type), place, unaligned);
       result = result == nullptr ? element : simd_.blend(lanes, element, result);
     }
     if (result != nullptr) return Lanes{.vector = result};
@@ -275,9 +277,9 @@ void Group::store(const Inst& inst) {
     const auto elements = private_elements(inst, part);
     if (elements.empty()) store(access(inst, part), at(inst.args[1], part));
     for (const auto& [place, lanes] : elements) {
-      Value* old = b.CreateAlignedLoad(simd_.vector_type(inst.type), place, unaligned);
-      b.CreateAlignedStore(simd_.blend(simd_.both(masks_[part], lanes), vector(inst.args[1], part), old), place,
-                           unaligned);
+      Value* old = b_.CreateAlignedLoad(simd_.vector_type(inst.type), place, unaligned);
+      b_.CreateAlignedStore(simd_.blend(simd_.both(masks_[part], lanes), vector(inst.args[1], part), old), place,
+                            unaligned);
     }
   }
 }
@@ -290,8 +292,8 @@ Value* Group::gather(const Access& access) {
   const bool has_rule = access.index.vector == nullptr && active;
   Value* indices = has_rule ? nullptr : simd_.vector(access.index, access.index_type);
   if (!has_rule && simd_.features.has_fast_gather && size_of(access.inst.type) >= 4 && simd_.lanes >= 4) {
-    return b.CreateMaskedGather(whole, b.CreateGEP(access.element, access.memory, indices), unaligned,
-                                simd_.bits(access.mask), llvm::Constant::getNullValue(whole));
+    return b_.CreateMaskedGather(whole, b_.CreateGEP(access.element, access.memory, indices), unaligned,
+                                 simd_.bits(access.mask), llvm::Constant::getNullValue(whole));
   }
   // Idle lanes read the first element, which is there since an active lane's is.
   if (!active) indices = simd_.blend(access.mask, indices, llvm::Constant::getNullValue(indices->getType()));
@@ -299,7 +301,7 @@ Value* Group::gather(const Access& access) {
   const auto addresses = lane_addresses(access, indices);
   for (int lane = 0; lane < simd_.lanes; ++lane) {
     if (!active || (*active)[lane] != 0)
-      result = b.CreateInsertElement(result, b.CreateAlignedLoad(access.element, addresses[lane], unaligned), lane);
+      result = b_.CreateInsertElement(result, b_.CreateAlignedLoad(access.element, addresses[lane], unaligned), lane);
   }
   return result;
 }
@@ -314,17 +316,17 @@ void Group::store(const Access& access, const Lanes& value) {
           })) {
         return scatter(access, values);
       }
-      Value* place = b.CreateConstGEP1_64(access.element, access.memory, first);
+      Value* place = b_.CreateConstGEP1_64(access.element, access.memory, first);
       std::vector<int> picks(simd_.lanes);
       std::iota(picks.begin(), picks.end(), 0);
       for (int lane = 0; lane < simd_.lanes; ++lane) {
         if (elements[lane] >= 0) picks[elements[lane]] = simd_.lanes + lane;
       }
-      Value* old = b.CreateAlignedLoad(values->getType(), place, unaligned);
-      Value* merged = b.CreateShuffleVector(old, values, picks);
+      Value* old = b_.CreateAlignedLoad(values->getType(), place, unaligned);
+      Value* merged = b_.CreateShuffleVector(old, values, picks);
       if (!llvm::isa<llvm::Constant>(access.mask))
-        merged = simd_.blend(b.CreateShuffleVector(simd_.no_lanes(), access.mask, picks), merged, old);
-      b.CreateAlignedStore(merged, place, unaligned);
+        merged = simd_.blend(b_.CreateShuffleVector(simd_.no_lanes(), access.mask, picks), merged, old);
+      b_.CreateAlignedStore(merged, place, unaligned);
     }
     return;
   }
@@ -333,9 +335,9 @@ void Group::store(const Access& access, const Lanes& value) {
     // Only one thread can store here without a race.
     const auto lane = active ? std::ranges::find(*active, -1) - active->begin() : 0;
     Value* stored =
-        value.is_same() ? simd_.scalar(value, type) : b.CreateExtractElement(simd_.vector(value, type), lane);
-    return frame_.when(active ? b.getTrue() : simd_.any(access.mask),
-                       [&] { b.CreateAlignedStore(stored, address(access), unaligned); });
+        value.is_same() ? simd_.scalar(value, type) : b_.CreateExtractElement(simd_.vector(value, type), lane);
+    return frame_.when(active ? b_.getTrue() : simd_.any(access.mask),
+                       [&] { b_.CreateAlignedStore(stored, address(access), unaligned); });
   }
   Value* values = simd_.vector(value, type);
   const std::optional<std::int64_t> stride = access.index.constant_stride();
@@ -345,14 +347,14 @@ void Group::store(const Access& access, const Lanes& value) {
   Access whole = access;
   whole.mask = simd_.all_lanes();
   frame_.when(simd_.all(access.mask), [&] { scatter(whole, values); });
-  frame_.when(b.CreateNot(simd_.all(access.mask)), [&] { scatter(access, values); });
+  frame_.when(b_.CreateNot(simd_.all(access.mask)), [&] { scatter(access, values); });
 }
 
 void Group::store_run(const Access& access, Value* values) {
   if (access.is_own && !Simd::is_full(access.mask)) {
     Value* place = safe_address(access, address(access));
-    b.CreateAlignedStore(simd_.blend(access.mask, values, b.CreateAlignedLoad(values->getType(), place, unaligned)),
-                         place, unaligned);
+    b_.CreateAlignedStore(simd_.blend(access.mask, values, b_.CreateAlignedLoad(values->getType(), place, unaligned)),
+                          place, unaligned);
     return;
   }
   if (llvm::isa<llvm::Constant>(access.mask) && !Simd::is_full(access.mask)) {
@@ -361,19 +363,19 @@ void Group::store_run(const Access& access, Value* values) {
       const auto count = static_cast<int>(std::find(active->begin() + lane, active->end(), 0) - active->begin()) - lane;
       std::vector<int> run(count);
       std::iota(run.begin(), run.end(), lane);
-      if (count > 0) b.CreateAlignedStore(b.CreateShuffleVector(values, run), address(access, lane), unaligned);
+      if (count > 0) b_.CreateAlignedStore(b_.CreateShuffleVector(values, run), address(access, lane), unaligned);
       lane += count + 1;
     }
     return;
   }
   Value* is_whole = simd_.all(access.mask);
-  frame_.when(Simd::is_full(access.mask) ? b.getTrue() : is_whole,
-              [&] { b.CreateAlignedStore(values, address(access), unaligned); });
+  frame_.when(Simd::is_full(access.mask) ? b_.getTrue() : is_whole,
+              [&] { b_.CreateAlignedStore(values, address(access), unaligned); });
   if (Simd::is_full(access.mask)) return;
-  frame_.when(b.CreateNot(is_whole), [&] {
+  frame_.when(b_.CreateNot(is_whole), [&] {
     if (!simd_.features.has_masked_moves || size_of(access.inst.type) < 4) return scatter(access, values);
     frame_.when(simd_.any(access.mask),
-                [&] { b.CreateMaskedStore(values, address(access), unaligned, simd_.bits(access.mask)); });
+                [&] { b_.CreateMaskedStore(values, address(access), unaligned, simd_.bits(access.mask)); });
   });
 }
 
@@ -383,13 +385,14 @@ void Group::scatter(const Access& access, Value* values) {
   if (const auto active = simd_.constants(access.mask)) {
     const auto addresses = lane_addresses(access, access.index.vector);
     for (int lane = 0; lane < simd_.lanes; ++lane) {
-      if ((*active)[lane] != 0) b.CreateAlignedStore(b.CreateExtractElement(values, lane), addresses[lane], unaligned);
+      if ((*active)[lane] != 0)
+        b_.CreateAlignedStore(b_.CreateExtractElement(values, lane), addresses[lane], unaligned);
     }
     return;
   }
   each_lane(access.mask, std::array{simd_.vector(access.index, access.index_type), values},
             [&](Value* /*lane*/, std::span<Value* const> each) {
-              b.CreateAlignedStore(each[1], b.CreateGEP(access.element, access.memory, each[0]), unaligned);
+              b_.CreateAlignedStore(each[1], b_.CreateGEP(access.element, access.memory, each[0]), unaligned);
             });
 }
 
@@ -399,8 +402,8 @@ void Group::prefetch(const Inst& inst) {
   for (std::size_t part = 0; part < parts_.size(); part += parts_per_line) {
     const Access ahead = access(inst, part);
     if (is_idle(part) || ahead.index.constant_stride() != 1) continue;
-    b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()},
-                      {address(ahead), b.getInt32(0), b.getInt32(3), b.getInt32(1)});
+    b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                       {address(ahead), b_.getInt32(0), b_.getInt32(3), b_.getInt32(1)});
   }
 }
 
@@ -408,27 +411,27 @@ void Group::each_lane(Value* mask, std::span<Value* const> vectors,
                       const std::function<void(Value*, std::span<Value* const>)>& write) {
   llvm::SmallVector<Value*> spilt;
   for (Value* vector : vectors) {
-    if (vector->getType()->isIntOrIntVectorTy(1)) vector = b.CreateSExt(vector, simd_.vector_type(Type::I8));
+    if (vector->getType()->isIntOrIntVectorTy(1)) vector = b_.CreateSExt(vector, simd_.vector_type(Type::I8));
     spilt.push_back(vector);
   }
   llvm::SmallVector<Value*> cells;
-  for (std::size_t i = 0; i < spilt.size(); ++i) b.CreateStore(spilt[i], cells.emplace_back(frame_.spill_cell(i)));
-  Value* remaining = frame_.cell(b.getInt32Ty());
-  b.CreateStore(b.CreateZExt(simd_.packed(mask), b.getInt32Ty()), remaining);
+  for (std::size_t i = 0; i < spilt.size(); ++i) b_.CreateStore(spilt[i], cells.emplace_back(frame_.spill_cell(i)));
+  Value* remaining = frame_.cell(b_.getInt32Ty());
+  b_.CreateStore(b_.CreateZExt(simd_.packed(mask), b_.getInt32Ty()), remaining);
 
   llvm::BasicBlock* head = frame_.new_block("lanes");
   frame_.fall_into(head);
-  Value* bits = b.CreateLoad(b.getInt32Ty(), remaining);
-  frame_.when(b.CreateIsNotNull(bits), [&] {
-    Value* lane = b.CreateZExt(b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, bits, b.getTrue()), b.getInt64Ty());
-    b.CreateStore(b.CreateAnd(bits, b.CreateSub(bits, b.getInt32(1))), remaining);
+  Value* bits = b_.CreateLoad(b_.getInt32Ty(), remaining);
+  frame_.when(b_.CreateIsNotNull(bits), [&] {
+    Value* lane = b_.CreateZExt(b_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, bits, b_.getTrue()), b_.getInt64Ty());
+    b_.CreateStore(b_.CreateAnd(bits, b_.CreateSub(bits, b_.getInt32(1))), remaining);
     llvm::SmallVector<Value*> elements;
     for (std::size_t i = 0; i < spilt.size(); ++i) {
       llvm::Type* element = spilt[i]->getType()->getScalarType();
-      elements.push_back(b.CreateLoad(element, b.CreateGEP(element, cells[i], lane)));
+      elements.push_back(b_.CreateLoad(element, b_.CreateGEP(element, cells[i], lane)));
     }
     write(lane, elements);
-    b.CreateBr(head);
+    b_.CreateBr(head);
   });
 }
 

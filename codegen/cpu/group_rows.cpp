@@ -33,33 +33,33 @@ void transpose(llvm::IRBuilderBase& b, llvm::SmallVectorImpl<Value*>& rows) {
 
 Value* Group::load_along_rows(const Access& access, Id loop) {
   const auto wide = [&](Id id) { return simd_.first(simd_.same(scalar(id), function_[id].type)); };
-  Value* lanes = b.getInt64(simd_.lanes);
+  Value* lanes = b_.getInt64(simd_.lanes);
   Value* first = wide(function_[loop].args[0]);
   Value* limit = wide(function_[loop].args[1]);
   Value* counter = simd_.first(at(loop, 0));
   llvm::FixedVectorType* whole = simd_.vector_type(access.inst.type);
   Value* result = frame_.cell(whole);
 
-  Value* is_long = b.CreateICmpSGE(b.CreateSub(limit, first), lanes);
+  Value* is_long = b_.CreateICmpSGE(b_.CreateSub(limit, first), lanes);
   frame_.when(is_long, [&] {
     Value* square = frame_.reserve(static_cast<std::int64_t>(size_of(access.inst.type)) * simd_.lanes * simd_.lanes);
-    Value* step = b.CreateAnd(b.CreateSub(counter, first), simd_.lanes - 1);
+    Value* step = b_.CreateAnd(b_.CreateSub(counter, first), simd_.lanes - 1);
     // The last square overlaps the one before it, so that nothing past the loop's end is read.
-    Value* past_end = b.CreateSub(b.CreateAdd(b.CreateSub(counter, step), lanes), limit);
-    Value* back = b.CreateBinaryIntrinsic(llvm::Intrinsic::smax, past_end, b.getInt64(0));
-    frame_.when(b.CreateIsNull(step), [&] {
+    Value* past_end = b_.CreateSub(b_.CreateAdd(b_.CreateSub(counter, step), lanes), limit);
+    Value* back = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, past_end, b_.getInt64(0));
+    frame_.when(b_.CreateIsNull(step), [&] {
       llvm::SmallVector<Value*, 16> rows = lane_addresses(access, access.index.vector);
       for (Value*& row : rows)
-        row = b.CreateAlignedLoad(whole, b.CreateGEP(access.element, row, b.CreateNeg(back)), llvm::Align(1));
-      transpose(b, rows);
-      for (int i = 0; i < simd_.lanes; ++i) b.CreateStore(rows[i], b.CreateConstGEP1_64(whole, square, i));
+        row = b_.CreateAlignedLoad(whole, b_.CreateGEP(access.element, row, b_.CreateNeg(back)), llvm::Align(1));
+      transpose(b_, rows);
+      for (int i = 0; i < simd_.lanes; ++i) b_.CreateStore(rows[i], b_.CreateConstGEP1_64(whole, square, i));
     });
-    b.CreateStore(b.CreateLoad(whole, b.CreateGEP(whole, square, b.CreateAdd(step, back))), result);
+    b_.CreateStore(b_.CreateLoad(whole, b_.CreateGEP(whole, square, b_.CreateAdd(step, back))), result);
   });
   const bool was_rare = std::exchange(frame_.is_rare, true);
-  frame_.when(b.CreateNot(is_long), [&] { b.CreateStore(gather(access), result); });
+  frame_.when(b_.CreateNot(is_long), [&] { b_.CreateStore(gather(access), result); });
   frame_.is_rare = was_rare;
-  return b.CreateLoad(whole, result);
+  return b_.CreateLoad(whole, result);
 }
 
 }  // namespace kernsmith::codegen::cpu

@@ -21,9 +21,9 @@ bool is_reduction(Op op) { return op >= Op::AtomicAdd && op <= Op::AtomicXor; }
 
 /// What the cell holds afterwards. It serves scalars and vectors.
 Value* Group::combine(const Inst& inst, Value* old, std::span<Value* const> values) {
-  if (inst.op == Op::AtomicCas) return b.CreateSelect(b.CreateICmpEQ(old, values[0]), values[1], old);
+  if (inst.op == Op::AtomicCas) return b_.CreateSelect(b_.CreateICmpEQ(old, values[0]), values[1], old);
   if (!is_reduction(inst.op)) return inst.op == Op::AtomicLoad ? old : values[0];
-  return emit_arithmetic(b, function_,
+  return emit_arithmetic(b_, function_,
                          {.op = operation_of(inst.op), .type = inst.type, .args = {inst.args[1], inst.args[1]}},
                          std::array{old, values[0]});
 }
@@ -31,12 +31,12 @@ Value* Group::combine(const Inst& inst, Value* old, std::span<Value* const> valu
 /// One worker runs a whole block, so a shared array needs no lock.
 Value* Group::atomic_element(const Access& access, Value* address, std::span<Value* const> values) {
   const Inst& inst = access.inst;
-  if (!access.is_own && inst.op > Op::AtomicStore) return emit_atomic(b, inst, address, values);
+  if (!access.is_own && inst.op > Op::AtomicStore) return emit_atomic(b_, inst, address, values);
   const llvm::Align aligned(size_of(inst.type));
-  llvm::LoadInst* old = b.CreateAlignedLoad(access.element, address, aligned);
+  llvm::LoadInst* old = b_.CreateAlignedLoad(access.element, address, aligned);
   if (!access.is_own) old->setAtomic(llvm::AtomicOrdering::Monotonic);
   if (inst.op == Op::AtomicLoad) return old;
-  llvm::StoreInst* store = b.CreateAlignedStore(combine(inst, old, values), address, aligned);
+  llvm::StoreInst* store = b_.CreateAlignedStore(combine(inst, old, values), address, aligned);
   if (!access.is_own) store->setAtomic(llvm::AtomicOrdering::Monotonic);
   return old;
 }
@@ -47,14 +47,14 @@ bool Group::atomic_on_one_cell(Id id, const Access& cell) {
   const bool needs_order = is_float(inst.type) || plan_.is_used[id];
   if (!is_reduction(inst.op) || (plan_.is_used[id] && (inst.op != Op::AtomicAdd || is_float(inst.type)))) return false;
 
-  Value* nothing = b.CreateVectorSplat(simd_.lanes, llvm_constant(b.getContext(), neutral(inst.op, inst.type)));
+  Value* nothing = b_.CreateVectorSplat(simd_.lanes, llvm_constant(b_.getContext(), neutral(inst.op, inst.type)));
   Masks values;
   for (std::size_t part = 0; part < parts_.size(); ++part)
     values.push_back(simd_.blend(masks_[part], vector(inst.args[1], part), nothing));
   const auto moved_up = [&](Value* vector, int by) {
     std::vector<int> picks(simd_.lanes);
     for (int lane = 0; lane < simd_.lanes; ++lane) picks[lane] = lane < by ? simd_.lanes : lane - by;
-    return b.CreateShuffleVector(vector, nothing, picks);
+    return b_.CreateShuffleVector(vector, nothing, picks);
   };
   const auto running = [&](Value* vector) {
     for (int by = 1; by < simd_.lanes; by *= 2) vector = combine(inst, vector, std::array{moved_up(vector, by)});
@@ -64,36 +64,37 @@ bool Group::atomic_on_one_cell(Id id, const Access& cell) {
   if (is_float(inst.type)) {
     // Each is added by itself, as it would be by a thread of its own.
     const auto added_to = [&](Value* sum) {
-      for (Value* each : values) sum = b.CreateFAddReduce(sum, each);
+      for (Value* each : values) sum = b_.CreateFAddReduce(sum, each);
       return sum;
     };
     if (cell.is_own)
-      return b.CreateStore(added_to(b.CreateLoad(cell.element, address(cell))), address(cell)) != nullptr;
+      return b_.CreateStore(added_to(b_.CreateLoad(cell.element, address(cell))), address(cell)) != nullptr;
     llvm::Type* bits = simd_.scalar_type(unsigned_type(inst.type));
     llvm::BasicBlock* retry = frame_.new_block("retry");
     frame_.fall_into(retry);
-    Value* seen = b.CreateLoad(bits, address(cell), true);
-    Value* wanted = b.CreateBitCast(added_to(b.CreateBitCast(seen, cell.element)), bits);
+    Value* seen = b_.CreateLoad(bits, address(cell), true);
+    Value* wanted = b_.CreateBitCast(added_to(b_.CreateBitCast(seen, cell.element)), bits);
     constexpr auto relaxed = llvm::AtomicOrdering::Monotonic;
-    Value* swap = b.CreateAtomicCmpXchg(address(cell), seen, wanted, llvm::Align(size_of(inst.type)), relaxed, relaxed);
-    frame_.when(b.CreateNot(b.CreateExtractValue(swap, 1)), [&] { b.CreateBr(retry); });
+    Value* swap =
+        b_.CreateAtomicCmpXchg(address(cell), seen, wanted, llvm::Align(size_of(inst.type)), relaxed, relaxed);
+    frame_.when(b_.CreateNot(b_.CreateExtractValue(swap, 1)), [&] { b_.CreateBr(retry); });
     return true;
   }
   if (!needs_order) {
     Value* all = values[0];
     for (std::size_t part = 1; part < values.size(); ++part) all = combine(inst, all, std::span(&values[part], 1));
-    atomic_element(cell, address(cell), std::array{b.CreateExtractElement(running(all), simd_.lanes - 1)});
+    atomic_element(cell, address(cell), std::array{b_.CreateExtractElement(running(all), simd_.lanes - 1)});
     return true;
   }
   Value* total = llvm::Constant::getNullValue(cell.element);
   Masks before;
   for (Value* each : values) {
     Value* sums = running(each);
-    before.push_back(b.CreateAdd(b.CreateSub(sums, each), b.CreateVectorSplat(simd_.lanes, total)));
-    total = b.CreateAdd(total, b.CreateExtractElement(sums, simd_.lanes - 1));
+    before.push_back(b_.CreateAdd(b_.CreateSub(sums, each), b_.CreateVectorSplat(simd_.lanes, total)));
+    total = b_.CreateAdd(total, b_.CreateExtractElement(sums, simd_.lanes - 1));
   }
-  Value* old = b.CreateVectorSplat(simd_.lanes, atomic_element(cell, address(cell), std::array{total}));
-  define(id, [&](std::size_t part) { return Lanes{.vector = b.CreateAdd(old, before[part])}; });
+  Value* old = b_.CreateVectorSplat(simd_.lanes, atomic_element(cell, address(cell), std::array{total}));
+  define(id, [&](std::size_t part) { return Lanes{.vector = b_.CreateAdd(old, before[part])}; });
   return true;
 }
 
@@ -111,10 +112,10 @@ void Group::atomic(Id id) {
   };
   const auto tally = frame_.tallies.find(inst.target);
   if (tally == frame_.tallies.end()) return run(nullptr);
-  Value* is_open = b.CreateIsNotNull(b.CreateLoad(b.getInt64Ty(), tally->second.count));
+  Value* is_open = b_.CreateIsNotNull(b_.CreateLoad(b_.getInt64Ty(), tally->second.count));
   frame_.when(is_open, [&] { run(tally->second.table); });
   const bool was_rare = std::exchange(frame_.is_rare, true);
-  frame_.when(b.CreateNot(is_open), [&] { run(nullptr); });
+  frame_.when(b_.CreateNot(is_open), [&] { run(nullptr); });
   frame_.is_rare = was_rare;
 }
 
@@ -136,48 +137,49 @@ Value* Group::atomic_lanes(Id id, const Access& cells, std::size_t part) {
     std::uint64_t lane = 0;
     for (Value* each : lane_addresses(cells, cells.index.vector)) {
       llvm::SmallVector<Value*, 2> elements;
-      for (Value* operand : operands) elements.push_back(b.CreateExtractElement(operand, lane));
-      result = b.CreateInsertElement(result, atomic_element(cells, each, elements), lane);
+      for (Value* operand : operands) elements.push_back(b_.CreateExtractElement(operand, lane));
+      result = b_.CreateInsertElement(result, atomic_element(cells, each, elements), lane);
       ++lane;
     }
     return result;
   }
   Value* active = cells.mask;
   if (is_reduction(inst.op) && is_integer(inst.type) && !plan_.is_used[id]) {
-    Value* nothing = b.CreateVectorSplat(simd_.lanes, llvm_constant(b.getContext(), neutral(inst.op, inst.type)));
-    active = simd_.both(active, simd_.mask_of(b.CreateICmpNE(operands[0], nothing)));
+    Value* nothing = b_.CreateVectorSplat(simd_.lanes, llvm_constant(b_.getContext(), neutral(inst.op, inst.type)));
+    active = simd_.both(active, simd_.mask_of(b_.CreateICmpNE(operands[0], nothing)));
   }
   Value* results = frame_.spill_cell(3);
-  if (plan_.is_used[id]) b.CreateStore(result, results);
+  if (plan_.is_used[id]) b_.CreateStore(result, results);
   operands.push_back(simd_.vector(cells.index, cells.index_type));
   each_lane(active, operands, [&](Value* lane, std::span<Value* const> each) {
     Value* old =
-        atomic_element(cells, b.CreateGEP(cells.element, cells.memory, each.back()), each.first(each.size() - 1));
-    if (plan_.is_used[id]) b.CreateStore(old, b.CreateGEP(cells.element, results, lane));
+        atomic_element(cells, b_.CreateGEP(cells.element, cells.memory, each.back()), each.first(each.size() - 1));
+    if (plan_.is_used[id]) b_.CreateStore(old, b_.CreateGEP(cells.element, results, lane));
   });
-  return plan_.is_used[id] ? b.CreateLoad(whole, results) : result;
+  return plan_.is_used[id] ? b_.CreateLoad(whole, results) : result;
 }
 
 Lanes Group::shuffle(const Inst& inst, std::size_t part, Value* whole_warp) {
   const Lanes& given = at(inst.args[1], part);
   if (inst.op == Op::WarpShuffle && given.is_same()) {
-    return simd_.same(b.CreateFreeze(b.CreateExtractElement(whole_warp, simd_.scalar(given, Type::I32))), inst.type);
+    return simd_.same(b_.CreateFreeze(b_.CreateExtractElement(whole_warp, simd_.scalar(given, Type::I32))), inst.type);
   }
   Value* own = simd_.vector(
-      {.offset = static_cast<std::int64_t>(part) * simd_.lanes % warp_size, .stride = b.getInt64(1)}, Type::I32);
+      {.offset = static_cast<std::int64_t>(part) * simd_.lanes % warp_size, .stride = b_.getInt64(1)}, Type::I32);
   Value* source = simd_.vector(given, Type::I32);
   if (inst.op == Op::WarpShuffleXor) {
-    source = b.CreateXor(own, source);
+    source = b_.CreateXor(own, source);
   } else if (inst.op != Op::WarpShuffle) {
-    source = inst.op == Op::WarpShuffleUp ? b.CreateSub(own, source) : b.CreateAdd(own, source);
-    source = b.CreateSelect(b.CreateICmpULT(source, llvm::ConstantInt::get(source->getType(), warp_size)), source, own);
+    source = inst.op == Op::WarpShuffleUp ? b_.CreateSub(own, source) : b_.CreateAdd(own, source);
+    source =
+        b_.CreateSelect(b_.CreateICmpULT(source, llvm::ConstantInt::get(source->getType(), warp_size)), source, own);
   }
   if (const auto known = simd_.constants(source))
-    return {.vector = b.CreateShuffleVector(whole_warp, std::vector<int>(known->begin(), known->end()))};
+    return {.vector = b_.CreateShuffleVector(whole_warp, std::vector<int>(known->begin(), known->end()))};
 
   Value* cell = frame_.spill_cell(0);
-  b.CreateStore(whole_warp, cell);
-  const Lanes index{.vector = b.CreateAnd(source, warp_size - 1)};
+  b_.CreateStore(whole_warp, cell);
+  const Lanes index{.vector = b_.CreateAnd(source, warp_size - 1)};
   return {.vector =
               gather({inst, inst, cell, index, Type::I32, simd_.all_lanes(), simd_.scalar_type(inst.type), true})};
 }
@@ -190,18 +192,19 @@ void Group::warp(Id id) {
   const bool is_shuffle = info(inst.op).rule == Rule::Shuffle;
   define(id, [&](std::size_t part) {
     if (plan_.is_uniform(operand)) {
-      return inst.op == Op::WarpBallot ? simd_.same(b.CreateSExt(scalar(operand), b.getInt32Ty()), Type::U32)
+      return inst.op == Op::WarpBallot ? simd_.same(b_.CreateSExt(scalar(operand), b_.getInt32Ty()), Type::U32)
                                        : at(operand, 0);
     }
     const std::size_t first = part - part % parts_per_warp;
     llvm::SmallVector<Value*, 8> vectors;
     for (std::size_t i = 0; i < parts_per_warp; ++i) vectors.push_back(vector(operand, first + i));
-    if (is_shuffle) return shuffle(inst, part, llvm::concatenateVectors(b, vectors));
-    Value* ballot = b.getInt32(0);
+    if (is_shuffle) return shuffle(inst, part, llvm::concatenateVectors(b_, vectors));
+    Value* ballot = b_.getInt32(0);
     for (std::size_t i = 0; i < parts_per_warp; ++i)
-      ballot = b.CreateOr(ballot, b.CreateShl(b.CreateZExt(simd_.packed(vectors[i]), b.getInt32Ty()), i * simd_.lanes));
+      ballot =
+          b_.CreateOr(ballot, b_.CreateShl(b_.CreateZExt(simd_.packed(vectors[i]), b_.getInt32Ty()), i * simd_.lanes));
     if (inst.op != Op::WarpBallot)
-      ballot = inst.op == Op::WarpAny ? b.CreateIsNotNull(ballot) : b.CreateICmpEQ(ballot, b.getInt32(~0U));
+      ballot = inst.op == Op::WarpAny ? b_.CreateIsNotNull(ballot) : b_.CreateICmpEQ(ballot, b_.getInt32(~0U));
     return simd_.same(ballot, inst.type);
   });
 }
