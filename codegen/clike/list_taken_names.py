@@ -16,9 +16,9 @@ NAME = re.compile(r"(?!cuda|CUDA|CU_|cl_|CL_|CLK_|POCL_|pocl_)[A-Za-z]\w*")
 C_WORDS = """asm auto bool break case char const continue default do double else enum extern false float for goto if
 inline int long main register restrict return short signed sizeof static struct switch true typedef typeof union
 unsigned void volatile while defined"""
-CUDA_WORDS = """alignas alignof and and_eq bitand bitor catch char8_t char16_t char32_t class co_await co_return co_yield
-compl concept const_cast consteval constexpr constinit decltype delete dynamic_cast explicit export friend mutable
-namespace new noexcept not not_eq nullptr operator or or_eq private protected public reinterpret_cast requires
+CUDA_WORDS = """alignas alignof and and_eq bitand bitor catch char8_t char16_t char32_t class co_await co_return
+co_yield compl concept const_cast consteval constexpr constinit decltype delete dynamic_cast explicit export friend
+mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public reinterpret_cast requires
 static_assert static_cast template this thread_local throw try typeid typename using virtual wchar_t xor xor_eq
 threadIdx blockIdx blockDim gridDim warpSize min max isnan isinf fabs fabsf fma fmaf sqrt sqrtf copysign copysignf floor
 floorf ceil ceilf trunc truncf rint rintf atomicAdd atomicMin atomicMax atomicAnd atomicOr atomicXor atomicExch

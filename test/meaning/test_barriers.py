@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from program import SUITE, kernsmith
 
 
