@@ -91,7 +91,7 @@ class Cuda final : public Dialect {
 
   [[nodiscard]] std::string preamble(const std::vector<Interface>& /*kernels*/) const override { return ""; }
   [[nodiscard]] std::string kernel_prefix(const Signature& signature) const override {
-    const std::string prefix = "extern \"C\" __global__ void";
+    std::string prefix = "extern \"C\" __global__ void";
     if (!needs_launch_bounds(signature)) return prefix;
     return fmt::format("{} __launch_bounds__({})", prefix, signature.block_threads());
   }

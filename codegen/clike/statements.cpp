@@ -110,6 +110,7 @@ void BodyPrinter::array(Id id) {
   }
   const std::string element(unit_.dialect.type(inst.type));
   std::vector<std::int64_t> sizes;
+  sizes.reserve(inst.args.size());
   for (const Id size : inst.args) sizes.push_back(static_cast<std::int64_t>(function_[size].imm));
   if (inst.op == Op::Private) {
     return line(fmt::format("{} {}{} = {}0{};", element, declare(id), brackets(sizes), std::string(sizes.size(), '{'),

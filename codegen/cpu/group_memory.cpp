@@ -246,6 +246,7 @@ std::vector<std::pair<Value*, Value*>> Group::private_elements(const Inst& inst,
   Value* indices = vector(inst.args[0], part);
   Value* memory = access(inst, part).memory;
   std::vector<std::pair<Value*, Value*>> elements;
+  elements.reserve(function_.element_count(array));
   for (std::int64_t i = 0; i < function_.element_count(array); ++i) {
     elements.emplace_back(b_.CreateConstGEP1_64(simd_.scalar_type(inst.type), memory, i * simd_.lanes),
                           simd_.mask_of(b_.CreateICmpEQ(indices, llvm::ConstantInt::get(indices->getType(), i))));

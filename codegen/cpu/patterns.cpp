@@ -30,10 +30,10 @@ void Simd::find_pattern(const Inst& inst, std::span<const Lanes> operands, Lanes
   const bool by_constant =
       operands.back().is_same() && y.base == nullptr && std::abs(y.offset) <= std::int64_t{1} << 32;
   Lanes start;
-  if (const auto known = constants(result.vector)) {
+  const auto known = constants(result.vector);
+  if (!known && (!pattern || !other)) return;
+  if (known) {
     pattern = known;
-  } else if (!pattern || !other) {
-    return;
   } else if (inst.op == Op::Convert) {
     start = x;
   } else if (inst.op == Op::Add || inst.op == Op::Sub) {

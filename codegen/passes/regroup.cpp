@@ -82,7 +82,7 @@ class Serialiser : public Wrapper {
  public:
   Serialiser(const Function& function, const Dim3& block) : Wrapper(function), block_(block) {}
 
-  Function run() {
+  Function serialised() {
     nest(2);
     return std::move(out);
   }
@@ -149,6 +149,8 @@ bool suits_one_thread_at_a_time(const Function& function, const Dim3& block) {
   return gathers != 0 && arithmetic <= arithmetic_worth_a_gather * gathers;
 }
 
-Function serialise_threads(const Function& function, const Dim3& block) { return Serialiser(function, block).run(); }
+Function serialise_threads(const Function& function, const Dim3& block) {
+  return Serialiser(function, block).serialised();
+}
 
 }  // namespace kernsmith::codegen

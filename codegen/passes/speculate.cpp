@@ -29,7 +29,7 @@ class Speculator : public BoundingRewriter {
     }
   }
 
-  Function run() {
+  Function speculated() {
     // Buffers stay in front of both copies.
     const Body& top = in.top();
     const auto rest = std::find_if(top.rbegin(), top.rend(), [&](Id id) { return in[id].op == Op::Buffer; }).base();
@@ -323,7 +323,7 @@ class Speculator : public BoundingRewriter {
 }  // namespace
 
 Function speculate(const Function& function, const Dim3& block, Guess guess) {
-  return Speculator(function, block, guess).run();
+  return Speculator(function, block, guess).speculated();
 }
 
 }  // namespace kernsmith::codegen

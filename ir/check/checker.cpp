@@ -109,9 +109,9 @@ void Checker::give_up(Location where, const std::string& message) {
 
 void Checker::throw_if_errors() {
   if (errors_.empty()) return;
-  std::ranges::stable_sort(errors_, {}, [](const std::vector<Diagnostic>& group) {
+  std::ranges::sort(errors_, {}, [](const std::vector<Diagnostic>& group) {
     const SourceLocation& location = group.front().location;
-    return std::tie(location.file, location.line, location.column);
+    return std::tie(location.file, location.line, location.column, group.front().message);
   });
   std::vector<Diagnostic> all;
   for (const std::vector<Diagnostic>& group : errors_) all.insert(all.end(), group.begin(), group.end());

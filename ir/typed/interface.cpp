@@ -83,9 +83,9 @@ std::string decode_prints(const std::vector<PrintFormat>& formats, std::span<con
     whole.push_back(records.first(words));
     records = records.subspan(words);
   }
-  // A thread's own records are already in its order.
-  std::ranges::stable_sort(whole, {},
-                           [](auto record) { return std::tuple(record[3], record[2], record[1], record[4]); });
+  // A thread's own records lie in its order.
+  std::ranges::sort(whole, {},
+                    [](auto record) { return std::tuple(record[3], record[2], record[1], record[4], record.data()); });
 
   std::string text;
   std::vector<Scalar> values;
