@@ -30,6 +30,7 @@ class Benchmark {
     }
     check_names();
     choose_contestants();
+    report_contestants();
 
     std::vector<GroupResults> results;
     for (const Group& group : groups_) {
@@ -37,10 +38,11 @@ class Benchmark {
       for (const Workload& workload : group.workloads) {
         if (is_wanted(group.name) || is_wanted(workload.name)) rows.rows.push_back(contest(group, workload));
       }
-      if (!rows.rows.empty()) results.push_back(std::move(rows));
+      if (!rows.rows.empty()) report_times(results.emplace_back(std::move(rows)));
     }
-    if (!check_only_) report(results, take_figures());
-    std::cout << fmt::format("{} passed, {} failed\n", right_answers_, wrong_answers_);
+    report_figures();
+    if (!folder_.empty() && !check_only_ && wrong_answers_ == 0) write_files(results);
+    std::cout << fmt::format("\n{} passed, {} failed\n", right_answers_, wrong_answers_);
     return wrong_answers_ == 0 ? 0 : 1;
   }
 
@@ -146,33 +148,50 @@ class Benchmark {
     }
   }
 
-  [[nodiscard]] std::vector<Figure> take_figures() const {
-    std::vector<Figure> figures;
-    for (const Measurement& measurement : measurements()) {
-      if (!is_wanted("figures") && !is_wanted(measurement.name)) continue;
-      std::cerr << measurement.name << '\n';
-      figures.push_back(measurement.take(groups_.front(), contestants_));
-    }
-    return figures;
+  /// Each part of the report is shown as soon as it is known.
+  void report(const std::string& part) {
+    if (check_only_) return;
+    std::cout << part << std::flush;
+    report_ += part;
   }
 
-  void report(const std::vector<GroupResults>& results, const std::vector<Figure>& figures) const {
-    std::string text =
-        "Times are the best of each contestant's turns, in milliseconds. A ratio above 1 is in favour of the\nfirst "
-        "named.\n\n";
-    std::vector<std::string> names;
+  void report_contestants() {
+    report(fmt::format(
+        "Times are the best of each contestant's turns, in milliseconds, on {} processors. A ratio above 1\n"
+        "is in favour of the first named.\n\n",
+        std::thread::hardware_concurrency()));
     for (const auto& contestant : contestants_) {
-      names.push_back(contestant->name);
-      text += fmt::format("- **{}**: {}\n", contestant->name, contestant->description());
+      report(fmt::format("- **{}**: {}\n", contestant->name, contestant->description()));
     }
-    for (const GroupResults& group : results) text += '\n' + markdown_table(group, names);
-    if (!figures.empty()) text += '\n' + markdown_table(figures);
-    std::cout << '\n' << text << '\n';
+  }
 
-    if (folder_.empty() || wrong_answers_ > 0) return;
+  void report_times(const GroupResults& group) {
+    if (check_only_) return;
+    std::vector<std::string> names;
+    names.reserve(contestants_.size());
+    for (const auto& contestant : contestants_) names.push_back(contestant->name);
+    report('\n' + markdown_table(group, names));
+  }
+
+  void report_figures() {
+    std::string heading = "\n| What | Result |\n|---|---|\n";
+    for (const Measurement& measurement : measurements()) {
+      if (check_only_ || (!is_wanted("figures") && !is_wanted(measurement.name))) continue;
+      report(std::exchange(heading, ""));
+      Figure figure{measurement.name, {}};
+      try {
+        figure = measurement.take(groups_.front(), contestants_);
+      } catch (const DeviceError& missing) {
+        figure.result = std::string("not measured: ") + missing.what();
+      }
+      report(fmt::format("| {} | {} |\n", figure.what, figure.result));
+    }
+  }
+
+  void write_files(const std::vector<GroupResults>& results) const {
     std::filesystem::create_directories(folder_);
     tools::OutputFiles files;
-    files.add(folder_ + "/results.md", {text});
+    files.add(folder_ + "/results.md", {report_});
     if (const auto chart = svg_chart(results)) files.add(folder_ + "/chart.svg", {*chart});
     files.commit();
   }
@@ -187,6 +206,7 @@ class Benchmark {
   cli::CodeOptions code_;
 
   Contestants contestants_;
+  std::string report_;
   int right_answers_ = 0;
   int wrong_answers_ = 0;
 };

@@ -75,12 +75,6 @@ std::string markdown_table(const GroupResults& group, const std::vector<std::str
   return table + means + '\n';
 }
 
-std::string markdown_table(const std::vector<Figure>& figures) {
-  std::string table = "| What | Result |\n|---|---|\n";
-  for (const Figure& figure : figures) table += fmt::format("| {} | {} |\n", figure.what, figure.result);
-  return table;
-}
-
 std::optional<std::string> svg_chart(const std::vector<GroupResults>& groups) {
   if (groups.empty() || !is_known(groups.front(), against_peers)) return std::nullopt;
   constexpr int width = 640, row_height = 18, top = 56;

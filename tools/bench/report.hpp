@@ -28,7 +28,6 @@ struct Figure {
 };
 
 std::string markdown_table(const GroupResults& group, const std::vector<std::string>& contestants);
-std::string markdown_table(const std::vector<Figure>& figures);
 
 /// A bar for each kernel: the speed of `cpu` against the faster peer. Nothing if either did not run.
 std::optional<std::string> svg_chart(const std::vector<GroupResults>& groups);
