@@ -173,6 +173,7 @@ void Plan::divide(const Body& body, bool is_rare) {
     for (const Id arg : joint.args) is_kept[arg] = !recomputed[arg];
     recomputed[*last] = joint.op == Op::For;
     for (std::size_t which = 0; which < 2 && joint.bodies[which] != none; ++which) {
+      if (joint.yields && !is_uniform(*last)) yields_for_each_thread_.insert(function.body(joint, which).back());
       divide(function.body(joint, which), is_rare || (joint.op == Op::If && joint.imm == 1 && which == 1));
     }
     first = last + 1;
@@ -250,7 +251,7 @@ Plan::Profile Plan::profile(const Stretch& stretch) const {
 
 void Plan::schedule(Stretch& stretch, bool is_rare) {
   const Profile work = profile(stretch);
-  stretch.runs_once = !work.depends_on_thread;
+  stretch.runs_once = !work.depends_on_thread && !yields_for_each_thread_.contains(stretch.insts.back());
   const int unrolled_size = work.size * tiling.parts();
   stretch.is_unrolled = !is_rare && work.loops == 0 && work.gains_from_constants &&
                         unrolled_size <= std::min(largest_unrolled_stretch, unrolling_budget_);

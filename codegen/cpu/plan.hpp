@@ -3,6 +3,7 @@
 #include <map>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "ir/typed/uniformity.hpp"
@@ -85,6 +86,7 @@ class Plan {
   std::vector<int> cost_;            // of recomputing
   std::vector<bool> is_positional_;  // it depends on the thread's index and constants alone
   std::vector<Id> imported_by_;
+  std::unordered_set<Id> yields_for_each_thread_;  // into a joint If whose value is not uniform
   int unrolling_budget_;
 };
 
