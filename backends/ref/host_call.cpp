@@ -29,7 +29,7 @@ ffi_type* c_type(Type type) {
 
 struct Prototype {
   std::vector<ffi_type*> parameters;
-  ffi_cif description{};  // points into `parameters`
+  ffi_cif description{.abi = FFI_DEFAULT_ABI};  // points into `parameters`
 };
 
 }  // namespace

@@ -129,7 +129,7 @@ class Inputs {
 
   const Function<T>& function_;
   std::vector<T> landmarks_ = landmarks<T>();
-  std::mt19937_64 random_{1};
+  std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed)
 };
 
 template <class T>

@@ -193,7 +193,7 @@ TEST_CASE("every 8- and 16-bit value converts to every type as in MPFR") {
 }
 
 TEST_CASE("wider values convert to every type as in MPFR") {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (const Type type : {Type::I32, Type::U32, Type::I64, Type::U64, Type::F32, Type::F64}) {
     for (int i = 0; i < 30'000; ++i) check_conversions(sample(type, random));
   }
@@ -201,7 +201,7 @@ TEST_CASE("wider values convert to every type as in MPFR") {
 }
 
 TEST_CASE("integer operations give the low bits of the true result") {
-  std::mt19937_64 random(2);
+  std::mt19937_64 random(2);  // NOLINT(bugprone-random-generator-seed)
   for (const Type type : integers) {
     for (std::uint64_t i = 0; i < (size_of(type) == 1 ? 0x10000 : 10'000); ++i) {
       const Scalar left = size_of(type) == 1 ? Scalar::from_bits(type, i >> 8) : sample(type, random);
@@ -212,7 +212,7 @@ TEST_CASE("integer operations give the low bits of the true result") {
 }
 
 TEST_CASE("float operations round as in MPFR") {
-  std::mt19937_64 random(3);
+  std::mt19937_64 random(3);  // NOLINT(bugprone-random-generator-seed)
   for (const Type type : floats) {
     for (int i = 0; i < 30'000; ++i) check_floats({sample(type, random), sample(type, random), sample(type, random)});
   }

@@ -39,7 +39,7 @@ std::vector<Readable> arrays_of(const Place& at, Type type, Level level) {
 }  // namespace
 
 std::string Generator::literal(Type type) {
-  const std::string digits = sample(type, random_()).to_string();
+  std::string digits = sample(type, random_()).to_string();
   if (type == Type::Bool) return digits;
   if (is_float(type)) return fmt::format("{}({})", to_string(type), digits);
   return fmt::format("({}{})", digits, to_string(type));
@@ -65,7 +65,7 @@ std::string Generator::affine(const Place& at, Level level) {
     if (at.result || chance(50)) return builtin(level);
     return level == Level::Thread && chance(85) ? word({"me", "me", "col", "row"}) : word({"K", "K", "N", "W", "H"});
   };
-  const std::string first = term();
+  std::string first = term();
   const int small = pick({1, 1, 2, 3, 4, 7, 8, 16, 31, 32});
   switch (below(12)) {
     case 0:
@@ -121,6 +121,7 @@ Node Generator::load(const Place& at, ValueType type, Level level) {
   const Readable array = chance(50) ? arrays.back() : pick(arrays);
   if (type.lanes == 1 && chance(65)) {
     std::vector<Node> indices;
+    indices.reserve(array.sizes.size());
     for (const std::string& size : array.sizes) indices.push_back(index(at, size, level));
     return make_expression(type, array.name + (array.sizes.size() == 1 ? "[$]" : "[$, $]"), std::move(indices));
   }

@@ -105,7 +105,8 @@ class Campaign {
       ++total;
       report(generate(progress_->seed), settings_.devices[progress_->device], trouble);
       // The other devices still get this kernel, unless it is the kernel that is wrong.
-      if (progress_->device == 0 || ++progress_->device == settings_.devices.size()) next_kernel();
+      const std::size_t next = ++progress_->device;
+      if (next == 1 || next == settings_.devices.size()) next_kernel();
     }
     std::cout << fmt::format("{} kernels from seed {}, of which {} end in a fault, in {} s\n",
                              progress_->seed - settings_.first, settings_.first, progress_->faults,

@@ -44,6 +44,7 @@ Outcome results(const Case& written, const std::string& id, const CompileOptions
   const Device& device = device_named(id);
   const CompiledKernel kernel = device.compile(Module::parse(written.source, "random.kir").kernel(), options);
   std::vector<Argument> arguments;
+  arguments.reserve(written.arguments.size());
   for (const Binding& binding : written.arguments) {
     arguments.push_back(binding.values.shape.empty() ? Argument(binding.values.at(0))
                                                      : Argument(upload(device, binding.values, written.layout)));
