@@ -35,16 +35,25 @@ class FaultLowerer : public Rewriter {
   }
 
  private:
-  /// A `for` over 32 bits ends in its usual time if no made-up value reaches its bounds.
+  /// A `for` over 32 bits ends in its usual time if no made-up value reaches its bounds, and nothing else was to end
+  /// it. One that holds another may take the square of that, where a made-up value let the thread in.
   bool find_open_ended_loops() {
     constexpr std::int64_t most_rehearsed = 1024;
     std::vector<bool> is_exact(in.insts.size());
+    std::vector<Id> around;  // the loops
     for (Id id = 0; id < in.insts.size(); ++id) {
       const Inst& inst = in[id];
       const bool has_exact_args = std::ranges::all_of(inst.args, [&](Id arg) { return is_exact[arg]; });
       is_exact[id] = has_exact_args && (is_pure(inst.op) || inst.op == Op::For);
-      if (!is_loop(inst.op) || id < first_fault_) continue;
-      is_open_ended_[id] = !(is_exact[id] && size_of(inst.type) <= 4) && !constant_trips(in, id, most_rehearsed);
+      while (!around.empty() && in.end_of(around.back()) <= id) around.pop_back();
+      for (const Id loop : around) {
+        if (is_exit(inst.op) && inst.op != Op::Continue && (inst.target == none || inst.target <= loop))
+          is_open_ended_[loop] = true;
+      }
+      if (!is_loop(inst.op) || id < first_fault_ || constant_trips(in, id, most_rehearsed)) continue;
+      for (const Id loop : around) is_open_ended_[loop] = true;
+      around.push_back(id);
+      is_open_ended_[id] = !(is_exact[id] && size_of(inst.type) <= 4);
     }
     return std::ranges::find(is_open_ended_, true) != is_open_ended_.end();
   }
