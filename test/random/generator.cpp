@@ -155,6 +155,7 @@ Program Generator::run() {
                          make_statement("let me = " + me + ";"), make_statement("let col = global_idx.x;"),
                          make_statement(is_plane ? "let row = global_idx.y;"
                                                  : "let row = global_idx.y + global_idx.z * grid_dim.y * BY;")};
+  if (chance(60)) program_.body.parts.push_back(drill(kernel, palette_.back()));
   budget_ = pick({6, 12, 20, 30});
   program_.body.parts.push_back(body(kernel, 2 + budget_ / 3));
   return std::move(program_);

@@ -157,6 +157,7 @@ class Generator {
   Node exit(const Place& at);
   Node early_exit(Place& at);
   Node print(const Place& at);
+  Node drill(const Place& at, Type type);
 
   // memory_patterns.cpp
   Node output(const Place& at, ValueType type, const std::function<Node(const Place&)>& value);

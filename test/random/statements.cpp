@@ -235,6 +235,27 @@ Node Generator::early_exit(Place& at) {
   return exit(at);
 }
 
+/// Single operations on each thread's own inputs, stored as they are. Deep in an expression or a branch, few of an
+/// operation's results reach a buffer.
+Node Generator::drill(const Place& at, Type type) {
+  Place operands;
+  Node made = make_sequence({});
+  const std::string input = std::ranges::find(at.arrays, type, &Readable::type)->name;
+  for (const char* index : {"me", "me * 3 + 1", "me / 2 + 7"}) {
+    operands.values.push_back({fresh("v"), type, Level::Thread});
+    made.parts.push_back(
+        make_statement(fmt::format("let {} = {}[({}) % N];", operands.values.back().name, input, index)));
+  }
+  for (int i = 0; i < 6; ++i) {
+    Node value = with_.warps && i < 2
+                     ? warp_operation(operands, type, any_level() == Level::Thread ? Level::Thread : Level::Warp, 1)
+                 : type == Type::Bool ? predicate(operands, type, Level::Thread, 1)
+                                      : arithmetic(operands, type, Level::Thread, 1);
+    made.parts.push_back(make_statement(add_input("out", type, {{"ALL"}}, true) + "[me] = $;", {std::move(value)}));
+  }
+  return made;
+}
+
 Node Generator::print(const Place& at) {
   const Place inside = at.under(Level::Thread);
   return make_statement(
