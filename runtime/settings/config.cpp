@@ -50,8 +50,8 @@ bool is_file(const fs::path& path) {
 
 Config Config::load(const fs::path& file) {
   Config config;
-  const auto apply = [&](const fs::path& path, bool may_name_paths) {
-    for (auto& [key, origin] : runtime::read_config_file(config, path, may_name_paths)) {
+  const auto apply = [&](const fs::path& path, bool is_trusted) {
+    for (auto& [key, origin] : runtime::read_config_file(config, path, is_trusted)) {
       config.given_[key] = {.value = runtime::setting_rule(key, {}).show(config), .origin = std::move(origin)};
     }
   };

@@ -9,8 +9,8 @@ namespace {
 
 class ConfigFile {
  public:
-  ConfigFile(Config& config, const std::filesystem::path& path, bool may_name_paths)
-      : config_(config), path_(path), text_(read_file(path, most_bytes)), may_name_paths_(may_name_paths) {
+  ConfigFile(Config& config, const std::filesystem::path& path, bool is_trusted)
+      : config_(config), path_(path), text_(read_file(path, most_bytes)), is_trusted_(is_trusted) {
     if (text_.starts_with("\xEF\xBB\xBF")) text_.erase(0, 3);
   }
 
@@ -72,21 +72,21 @@ class ConfigFile {
     return {.place = {.location = {path_.string(), position.line, position.column},
                       .source_line = std::string(line.substr(0, line.find_first_of("\r\n")))},
             .folder = path_.parent_path(),
-            .may_name_paths = may_name_paths_};
+            .is_trusted = is_trusted_};
   }
 
   Config& config_;
   const std::filesystem::path& path_;
   std::string text_;
-  bool may_name_paths_;
+  bool is_trusted_;
   std::vector<std::pair<std::string, std::string>> origins_;
 };
 
 }  // namespace
 
 std::vector<std::pair<std::string, std::string>> read_config_file(Config& config, const std::filesystem::path& path,
-                                                                  bool may_name_paths) {
-  return ConfigFile(config, path, may_name_paths).apply();
+                                                                  bool is_trusted) {
+  return ConfigFile(config, path, is_trusted).apply();
 }
 
 }  // namespace kernsmith::runtime

@@ -70,14 +70,17 @@ std::int64_t read_bytes(const std::string& key, const std::string& text, const V
   return *number * unit->bytes;
 }
 
+void require_trust(const std::string& key, const char* deed, const ValueSource& source) {
+  if (source.is_trusted) return;
+  source.fail(
+      fmt::format("{} cannot {} in a file that is merely found in the current folder; if you trust the file, name it "
+                  "with KERNSMITH_CONFIG or --config",
+                  key, deed));
+}
+
 fs::path read_path(const std::string& key, std::string_view text, const ValueSource& source) {
   if (text.empty()) return {};
-  if (!source.may_name_paths) {
-    source.fail(fmt::format(
-        "{} cannot name a path in a file that is merely found in the current folder; if you trust the file, name it "
-        "with KERNSMITH_CONFIG or --config",
-        key));
-  }
+  require_trust(key, "name a path", source);
   const char* home = std::getenv("HOME");
   if (text.starts_with("~/") && home != nullptr) return fs::absolute(fs::path(home) / text.substr(2));
   return fs::absolute(source.folder / text);
@@ -173,10 +176,17 @@ std::vector<SettingRule> make_rules() {
   const Names levels{"disabled", "basic", "full"};
   SettingRule folder = path(KS_FIELD(cache.dir), "the disk cache's folder");
   folder.show = [](const Config& config) { return cache_folder(config).string(); };
+  // A low limit deletes files.
+  SettingRule disk_limit = size(KS_FIELD(cache.disk_limit), "the most that the disk cache holds");
+  disk_limit.read = [key = disk_limit.key, read = disk_limit.read](Config& config, const Items& items,
+                                                                   const ValueSource& source) {
+    require_trust(key, "be set", source);
+    read(config, items, source);
+  };
   return {
       one_of(KS_FIELD(cache.enabled), {"false", "true"}, "keep compiled code and tuned choices on disk"),
       folder,
-      size(KS_FIELD(cache.disk_limit), "the most that the disk cache holds"),
+      disk_limit,
       size(KS_FIELD(cache.memory_limit), "the most compiled code that a device keeps for reuse"),
       size_or_none(KS_FIELD(memory.limit), "the most that a device's pool reserves"),
       count(KS_FIELD(cpu.threads), "the cpu device's workers, or 0 for one on each usable core", 4096),

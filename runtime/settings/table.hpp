@@ -18,7 +18,7 @@ using Items = std::vector<std::string>;
 struct ValueSource {
   Diagnostic place;
   std::filesystem::path folder;  ///< What relative paths start from.
-  bool may_name_paths = true;
+  bool is_trusted = true;
 
   [[noreturn]] void fail(std::string message) const;
 };
@@ -38,7 +38,7 @@ const SettingRule& setting_rule(std::string_view key, const ValueSource& source)
 
 /// Applies a TOML file, and gives each key that it set with its place.
 std::vector<std::pair<std::string, std::string>> read_config_file(Config& config, const std::filesystem::path& path,
-                                                                  bool may_name_paths);
+                                                                  bool is_trusted);
 
 /// `$variable/kernsmith`, or else `$HOME/fallback/kernsmith`, or else empty.
 std::filesystem::path xdg_folder(const char* variable, const char* fallback);

@@ -48,14 +48,14 @@ def as_json(*words: str) -> Any:
 def test_later_sources_of_settings_win(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     user = tmp_path / "config/kernsmith/kernsmith.toml"
     user.parent.mkdir(parents=True)
-    user.write_text('cache.dir = "mine"\ncache.disk_limit = 1\nmemory.limit = 1\ncpu.threads = 1\n')
-    local = '# café\n[cache]\ndisk_limit = "2MiB"\n[memory]\nlimit = 2\n[cpu]\nthreads = 2\n[log]\n'
+    user.write_text('cache.dir = "mine"\ncache.memory_limit = 1\nmemory.limit = 1\ncpu.threads = 1\n')
+    local = '# café\n[cache]\nmemory_limit = "2MiB"\n[memory]\nlimit = 2\n[cpu]\nthreads = 2\n[log]\n'
     Path("kernsmith.toml").write_text(local, encoding="utf-8-sig", newline="\r\n")
     monkeypatch.setenv("KERNSMITH_MEMORY_LIMIT", "3GB")
     monkeypatch.setenv("KERNSMITH_CPU_THREADS", "3")
     settings = as_json("config", "--set", "cpu.threads=4")
     assert settings["cache.dir"] == {"value": str(user.parent / "mine"), "origin": f"{user}:1"}
-    assert settings["cache.disk_limit"] == {"value": "2MiB", "origin": "kernsmith.toml:3"}
+    assert settings["cache.memory_limit"] == {"value": "2MiB", "origin": "kernsmith.toml:3"}
     assert settings["memory.limit"] == {"value": "3000000000", "origin": "KERNSMITH_MEMORY_LIMIT"}
     assert settings["cpu.threads"] == {"value": "4", "origin": "--set"}
     assert settings["tuning.mode"] == {"value": "on", "origin": "default"}
@@ -96,9 +96,15 @@ def test_bad_variables_and_flags_are_refused(monkeypatch: pytest.MonkeyPatch) ->
 
 @pytest.mark.parametrize(
     "line",
-    ['cache.dir = "x"', 'tuning.choices = "x"', 'log.memory.sinks = ["file:x"]', 'log.decisions.sinks = "file:x"'],
+    [
+        'cache.dir = "x"',
+        "cache.disk_limit = 1",
+        'tuning.choices = "x"',
+        'log.memory.sinks = ["file:x"]',
+        'log.decisions.sinks = "file:x"',
+    ],
 )
-def test_a_file_that_is_merely_found_names_no_path(line: str) -> None:
+def test_a_file_that_is_merely_found_touches_no_other(line: str) -> None:
     Path("kernsmith.toml").write_text(f'log.memory.level = "full"\n{line}')
     assert "kernsmith.toml:2" in kernsmith("run", "scale.kir", "x=[1]", status=1).stderr
     assert not Path("x").exists()

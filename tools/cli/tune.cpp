@@ -29,7 +29,7 @@ void print_table(const TuningReport& report) {
     const bool is_chosen = trial == &report.trials[report.chosen];
     std::cout << fmt::format("{} {:<{}} ", is_chosen ? '*' : ' ', trial->candidate, width);
     if (trial->milliseconds) {
-      std::cout << fmt::format("{:>10.4f} {:>7.2f}x{}\n", *trial->milliseconds,
+      std::cout << fmt::format("{:>10.4g} {:>7.2f}x{}\n", *trial->milliseconds,
                                *report.trials[0].milliseconds / *trial->milliseconds, is_chosen ? "  chosen" : "");
     } else {
       std::cout << fmt::format("{:>10} {:>8}  {}\n", "-", "-", trial->failure);
@@ -60,7 +60,7 @@ class Tune : public Command {
     const TuningReport report =
         tune(compiled, launch.arguments(), inputs.grid, [](const Trial& trial, std::size_t done, std::size_t total) {
           std::cerr << fmt::format("[{}/{}] {}: {}\n", done, total, trial.candidate,
-                                   trial.milliseconds ? fmt::format("{:.4f} ms", *trial.milliseconds) : "dropped");
+                                   trial.milliseconds ? fmt::format("{:.4g} ms", *trial.milliseconds) : "dropped");
         });
     if (json_) {
       std::cout << report.to_json() << '\n';
