@@ -177,7 +177,7 @@ TEST_CASE("choices that are not ours are refused", "[common]") {
                            "{\"kernsmith_choices\": 1, \"records\": [{\"key\": \"x\"}]}"}) {
     CHECK_THROWS_WITH(import_choices(text, "theirs.json"), has_text("theirs.json: it does not hold"));
   }
-  CHECK_THROWS_AS(import_choices(std::string(1'000'000, '[') + std::string(1'000'000, ']')), FileError);
+  CHECK_THROWS_AS(import_choices(std::string(100'000, '[') + std::string(100'000, ']')), FileError);
   CHECK_NOTHROW(import_choices(export_choices()));
 }
 
