@@ -50,6 +50,9 @@ Buffer as_rows(const Buffer& buffer);
 Buffer as_matrices(const Buffer& buffer);
 Buffer flattened(const Buffer& buffer);
 
+/// With fewer elements, tuning would cost far more time than it could win back.
+inline constexpr std::int64_t fewest_worth_tuning = 1 << 18;
+
 constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t piece) { return (count + piece - 1) / piece; }
 /// The type in which floats are added up.
 constexpr Type working_type(Type type) { return type == Type::F16 || type == Type::BF16 ? Type::F32 : type; }

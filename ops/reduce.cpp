@@ -14,9 +14,8 @@ namespace {
 enum class How : std::uint8_t { Sum, Min, Max, Find };
 
 // The order of a sum follows from these and from the shape, so they are the same on every device.
-constexpr std::int64_t column_piece = 64;
-constexpr std::int64_t row_piece = 16384;
-constexpr std::int64_t longest_row_for_a_warp = 4096;
+constexpr std::int64_t column_piece = 32;
+constexpr std::int64_t row_piece = 4096;
 
 /// Reduces the middle axis of `x` into `y`, in rounds. `wanted` is for How::Find.
 void reduce_axis(const Launcher& launcher, How how, const Buffer& x, const Buffer& wanted, Type partial,
@@ -32,14 +31,14 @@ void reduce_axis(const Launcher& launcher, How how, const Buffer& x, const Buffe
       {"HOW", static_cast<int>(how)}, {"T", x.type()}, {"Partial", partial}, {"Result", to.type()}};
   const Buffer target = how == How::Find ? flattened(wanted) : launcher.nothing(x.type());
   if (by_rows) {
-    defines.insert(defines.end(), {{"ROW_PIECE", row_piece}, {"THREADS", length > longest_row_for_a_warp ? 256 : 32}});
-    // Tuning would cost far more than a small reduction could ever win back.
-    if (x.element_count() < row_piece * 64) defines.emplace_back("LOADS", 2);
+    defines.emplace_back("ROW_PIECE", row_piece);
+    if (x.element_count() < fewest_worth_tuning) defines.emplace_back("LOADS", 8);
     launcher.launch("reduce", "reduce_rows", defines,
                     {x.reshape({outer, length}), target, to.reshape({outer, pieces})});
   } else {
-    defines.insert(defines.end(), {{"COLUMN_PIECE", column_piece}, {"LOADS", 1}});
-    launcher.launch("reduce", "reduce_columns", defines, {x, target, flattened(to)});
+    const int width = inner == 1 ? 1 : inner <= 16 ? 4 : inner <= 512 ? 32 : 256;
+    defines.insert(defines.end(), {{"COLUMN_PIECE", column_piece}, {"WIDTH", width}, {"LOADS", 1}});
+    launcher.launch("reduce", "reduce_columns", defines, {x, target, to.reshape({outer * pieces, inner})});
   }
   if (pieces != 1) reduce_axis(launcher, how == How::Find ? How::Min : how, to, {}, partial, y);
 }
@@ -53,10 +52,9 @@ Type sum_type(Type type) {
 
 Buffer sum_pieces(const Launcher& launcher, const Buffer& x, std::int64_t piece, Type partial, Type result) {
   Buffer sums = launcher.allocate(result, {x.shape()[0], ceil_div(x.shape()[1], piece)});
-  launcher.launch(
-      "reduce", "reduce_rows",
-      {{"T", x.type()}, {"Partial", partial}, {"Result", result}, {"ROW_PIECE", piece}, {"THREADS", 32}, {"LOADS", 8}},
-      {x, launcher.nothing(x.type()), sums});
+  launcher.launch("reduce", "reduce_rows",
+                  {{"T", x.type()}, {"Partial", partial}, {"Result", result}, {"ROW_PIECE", piece}, {"LOADS", 16}},
+                  {x, launcher.nothing(x.type()), sums});
   return sums;
 }
 

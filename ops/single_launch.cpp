@@ -64,7 +64,9 @@ Buffer Ops::transpose(const Buffer& x, const Buffer& out) const {
   const Buffer from = as_bits(as_matrices(input));
   std::swap(shape.back(), shape[shape.size() - 2]);
   const Buffer to = as_bits(as_matrices(operands.output(out, x.type(), shape)));
-  if (x.element_count() != 0) launcher().launch("transpose", "transpose", {{"T", from.type()}}, {from, to});
+  std::vector<Define> defines{{"T", from.type()}};
+  if (x.element_count() < fewest_worth_tuning) defines.insert(defines.end(), {{"TILE", 32}, {"THREADS_Y", 8}});
+  if (x.element_count() != 0) launcher().launch("transpose", "transpose", defines, {from, to});
   return operands.finish();
 }
 

@@ -4,6 +4,7 @@
 >>> saxpy(2.0, x, y)
 """
 
+from . import ops
 from ._core import Buffer, Kernel, Module, __version__, devices, load, parse, to_device
 from .builder import Builder, Expr
 from .errors import (
@@ -36,6 +37,7 @@ __all__ = [
     "__version__",
     "devices",
     "load",
+    "ops",
     "parse",
     "to_device",
 ]

@@ -46,6 +46,11 @@ class Kernel:
         """
 
 @final
+class Ops:
+    def __init__(self, device: str) -> None: ...
+    def call(self, name: str, arguments: dict[str, Any], out: Any) -> list[Any]: ...
+
+@final
 class Buffer:
     @property
     def shape(self) -> tuple[int, ...]: ...

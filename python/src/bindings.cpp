@@ -217,4 +217,5 @@ NB_MODULE(_core, core) {
   bind_module(core);
   bind_runtime(core);
   bind_builder(core);
+  bind_ops(core);
 }

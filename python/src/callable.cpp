@@ -16,26 +16,6 @@ namespace {
   throw ArgumentError(std::string("it is a ") + Py_TYPE(value.ptr())->tp_name + ", not a number of up to 64 bits");
 }
 
-Scalar scalar_from(nb::handle value) {
-  PyObject* object = value.ptr();
-  if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
-  if (PyBool_Check(object)) return object == Py_True;
-  if (PyLong_Check(object)) {
-    int overflow = 0;
-    const long long narrow = PyLong_AsLongLongAndOverflow(object, &overflow);
-    if (overflow == 0) return narrow;
-    const unsigned long long wide = PyLong_AsUnsignedLongLong(object);
-    if (PyErr_Occurred() != nullptr) refuse_as_number(value);
-    return wide;
-  }
-  // NumPy's scalars, and arrays with no axes.
-  if (nb::hasattr(value, "item") && nb::getattr(value, "ndim", nb::none()).equal(nb::int_(0))) {
-    const nb::object item = value.attr("item")();
-    if (!nb::hasattr(item, "item")) return scalar_from(item);
-  }
-  refuse_as_number(value);
-}
-
 /// Python's floats are f64 and most parameters are f32. The runtime would round one in software, which is slow, so as
 /// not to depend on the thread's floating-point mode. Where that mode cannot matter, the processor does it.
 Scalar narrowed(Scalar value, Type wanted) {
@@ -67,6 +47,26 @@ std::pair<std::intptr_t, std::intptr_t> extent_of(const Layout& layout) {
 }
 
 }  // namespace
+
+Scalar scalar_from(nb::handle value) {
+  PyObject* object = value.ptr();
+  if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
+  if (PyBool_Check(object)) return object == Py_True;
+  if (PyLong_Check(object)) {
+    int overflow = 0;
+    const long long narrow = PyLong_AsLongLongAndOverflow(object, &overflow);
+    if (overflow == 0) return narrow;
+    const unsigned long long wide = PyLong_AsUnsignedLongLong(object);
+    if (PyErr_Occurred() != nullptr) refuse_as_number(value);
+    return wide;
+  }
+  // NumPy's scalars, and arrays with no axes.
+  if (nb::hasattr(value, "item") && nb::getattr(value, "ndim", nb::none()).equal(nb::int_(0))) {
+    const nb::object item = value.attr("item")();
+    if (!nb::hasattr(item, "item")) return scalar_from(item);
+  }
+  refuse_as_number(value);
+}
 
 /// One call's arguments. It lives on the stack, with room for the usual few, so a warm call allocates nothing.
 class Callable::Call {

@@ -7,6 +7,12 @@
 
 namespace kernsmith::python {
 
+/// A Python or NumPy number. Throws ArgumentError.
+Scalar scalar_from(nb::handle value);
+
+/// Adds the class `Ops`, which kernsmith/ops.py wraps.
+void bind_ops(nb::module_& core);
+
 /// A compiled kernel, as Python calls it.
 class Callable {
  public:

@@ -193,4 +193,4 @@ def test_the_gpu_check_runs_from_its_pack(tmp_path: Path) -> None:
     subprocess.run([tmp_path / "check.sh", "--quick", tmp_path / "report.md"], env=environment, check=True)
     report = (tmp_path / "report.md").read_text()
     assert "not a GPU" in report.splitlines()[0]
-    assert report.count("| passed |") == 6
+    assert report.count("| passed |") == 7

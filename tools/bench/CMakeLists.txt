@@ -12,3 +12,11 @@ kernsmith_defaults(kernsmith_bench)
 target_link_libraries(kernsmith_bench PRIVATE kernsmith_benchmarks)
 set_target_properties(kernsmith_bench PROPERTIES
   OUTPUT_NAME kernsmith-bench RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_executable(kernsmith_ops_bench ops_bench.cpp)
+kernsmith_defaults(kernsmith_ops_bench)
+# std::sort is a peer here, so it gets the optimiser's best.
+set_source_files_properties(ops_bench.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+target_link_libraries(kernsmith_ops_bench PRIVATE kernsmith_cli ${CMAKE_DL_LIBS})
+set_target_properties(kernsmith_ops_bench PROPERTIES
+  OUTPUT_NAME kernsmith-ops-bench RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,5 +1,6 @@
 #include <kernsmith/device.hpp>
 #include <kernsmith/manifest.hpp>
+#include <kernsmith/ops.hpp>
 
 #include "boundary.hpp"
 #include "native.hpp"
@@ -20,6 +21,9 @@ struct kernsmith_kernel {
 struct kernsmith_stream {
   Stream stream;
 };
+struct kernsmith_ops {
+  Ops ops;
+};
 // NOLINTEND(readability-identifier-naming)
 
 namespace {
@@ -27,6 +31,14 @@ namespace {
 Shape shape_from(const std::int64_t* sizes, std::size_t rank) {
   const auto all = array(sizes, rank);
   return {all.begin(), all.end()};
+}
+
+// No scalar has this type, so a null buffer is not taken for a number.
+constexpr auto no_type = static_cast<kernsmith_type>(KERNSMITH_F64 + 1);
+
+Argument argument_from(const kernsmith_argument& argument) {
+  if (argument.buffer != nullptr || argument.type == no_type) return given(argument.buffer).buffer;
+  return Scalar::from_bits(type_from(argument.type), argument.bits);
 }
 
 }  // namespace
@@ -98,9 +110,6 @@ kernsmith_status kernsmith_buffer_write(const kernsmith_buffer* buffer, const vo
 
 void kernsmith_buffer_free(kernsmith_buffer* buffer) { delete buffer; }
 
-// No scalar has this type, so a null buffer is not taken for a number.
-constexpr auto no_type = static_cast<kernsmith_type>(KERNSMITH_F64 + 1);
-
 kernsmith_argument kernsmith_buffer_argument(const kernsmith_buffer* buffer) { return {buffer, no_type, 0}; }
 kernsmith_argument kernsmith_integer_argument(int64_t value) { return {nullptr, KERNSMITH_I64, Scalar(value).bits()}; }
 kernsmith_argument kernsmith_real_argument(double value) { return {nullptr, KERNSMITH_F64, Scalar(value).bits()}; }
@@ -127,13 +136,7 @@ kernsmith_status kernsmith_kernel_launch(const kernsmith_kernel* kernel, const k
                                          size_t count, const int64_t* grid, const kernsmith_stream* stream) {
   return guarded([&] {
     std::vector<Argument> values;
-    for (const kernsmith_argument& argument : array(arguments, count)) {
-      if (argument.buffer != nullptr || argument.type == no_type) {
-        values.emplace_back(given(argument.buffer).buffer);
-      } else {
-        values.emplace_back(Scalar::from_bits(type_from(argument.type), argument.bits));
-      }
-    }
+    for (const kernsmith_argument& argument : array(arguments, count)) values.push_back(argument_from(argument));
     const std::optional<Dim3> blocks = grid != nullptr ? std::optional(Dim3{grid[0], grid[1], grid[2]}) : std::nullopt;
     if (stream != nullptr) return stream->stream.launch(given(kernel).kernel, values, blocks);
     given(kernel).kernel.run(values, blocks);
@@ -159,3 +162,29 @@ kernsmith_status kernsmith_stream_wait(const kernsmith_stream* stream) {
 }
 
 void kernsmith_stream_free(kernsmith_stream* stream) { delete stream; }
+
+kernsmith_status kernsmith_ops_create(const kernsmith_device* device, kernsmith_ops** ops) {
+  return create(ops, [&] { return Ops(given(device).device); });
+}
+
+kernsmith_status kernsmith_ops_call(const kernsmith_ops* ops, const char* name,
+                                    const kernsmith_named_argument* arguments, size_t count, kernsmith_buffer** results,
+                                    size_t result_count, const kernsmith_stream* stream) {
+  return guarded([&] {
+    const std::size_t expected = OpSignature::named(text(name)).results.size();
+    if (result_count != expected) {
+      throw ArgumentError(std::string(name) + ": result_count must be " + std::to_string(expected));
+    }
+    const auto places = array(results, result_count);
+    NamedArguments values;
+    for (const auto& each : array(arguments, count)) values.emplace_back(text(each.name), argument_from(each.value));
+    const Ops& own = given(ops).ops;
+    std::vector<std::unique_ptr<kernsmith_buffer>> made;
+    for (const Buffer& result : (stream != nullptr ? own.on(stream->stream) : own).call(name, values)) {
+      made.push_back(std::make_unique<kernsmith_buffer>(result));
+    }
+    for (std::size_t i = 0; i < made.size(); ++i) places[i] = made[i].release();
+  });
+}
+
+void kernsmith_ops_free(kernsmith_ops* ops) { delete ops; }

@@ -51,19 +51,7 @@ Array read_file(const Parameter& parameter, const std::filesystem::path& path, b
                                     tools::shape_text(array.shape), array.shape.size(), ir::quote(parameter.name),
                                     signature_of(parameter), parameter.dims.size()));
   }
-  if (array.type == parameter.type) return array;
-  if (const auto lost = cast ? std::nullopt : tools::first_inexact(array, parameter.type)) {
-    throw ArgumentError(
-        fmt::format("{} holds {}, but {} is {}, which cannot hold {} (at {}) exactly; add --cast to convert it anyway",
-                    path.string(), to_string(array.type), ir::quote(parameter.name), to_string(parameter.type),
-                    array.at(*lost).to_string(), tools::index_text(array.shape, *lost)));
-  }
-  return tools::cast(array, parameter.type);
-}
-
-Scalar read_scalar(const Parameter& scalar, const std::string& value, bool cast, const std::filesystem::path& folder) {
-  if (value.ends_with(".npy")) return read_file(scalar, folder / value, cast).at(0);
-  return reading(scalar.name, [&] { return Scalar::parse(scalar.type, value); });
+  return converted(std::move(array), parameter, path, cast);
 }
 
 /// The parameter of that name; for a size, a scalar one that stands for it.
@@ -80,6 +68,11 @@ Parameter find_argument(const Kernel& kernel, const std::string& name) {
   }
   throw ArgumentError(fmt::format("kernel {} has no parameter or size {} (it has {}){}", ir::quote(kernel.name()),
                                   ir::quote(name), list.empty() ? "none" : list, ir::did_you_mean(name, names)));
+}
+
+bool is_list(const std::string& value) {
+  const std::size_t start = value.find_first_not_of(" \t\r\n");
+  return start != std::string::npos && value[start] == '[' && !value.ends_with(".npy");
 }
 
 bool is_written(const Parameter& parameter) { return parameter.access && parameter.access != Access::In; }
@@ -111,18 +104,35 @@ Inputs InputOptions::read(const Kernel& kernel, const std::filesystem::path& fol
   return inputs;
 }
 
-Array read_array(const Parameter& buffer, const std::string& value, bool cast, const std::filesystem::path& folder) {
-  const std::size_t start = value.find_first_not_of(" \t\r\n");
-  if (start != std::string::npos && value[start] == '[' && !value.ends_with(".npy")) {
-    return reading(buffer.name, [&] { return tools::parse_list(value, buffer.type, buffer.dims.size()); });
+Array converted(Array array, const Parameter& parameter, const std::filesystem::path& path, bool cast) {
+  if (array.type == parameter.type) return array;
+  if (const auto lost = cast ? std::nullopt : tools::first_inexact(array, parameter.type)) {
+    throw ArgumentError(
+        fmt::format("{} holds {}, but {} is {}, which cannot hold {} (at {}) exactly; add --cast to convert it anyway",
+                    path.string(), to_string(array.type), ir::quote(parameter.name), to_string(parameter.type),
+                    array.at(*lost).to_string(), tools::index_text(array.shape, *lost)));
   }
+  return tools::cast(array, parameter.type);
+}
+
+Scalar read_scalar(const Parameter& scalar, const std::string& value, bool cast, const std::filesystem::path& folder) {
+  if (value.ends_with(".npy")) return read_file(scalar, folder / value, cast).at(0);
+  return reading(scalar.name, [&] { return Scalar::parse(scalar.type, value); });
+}
+
+bool names_a_file(const std::string& value, const std::filesystem::path& folder) {
   std::error_code ignored;
   const bool is_number = value.find_first_not_of("0123456789+-.,e ") == std::string::npos;
-  if (value.empty() || (is_number && !std::filesystem::exists(folder / value, ignored))) {
+  return !is_list(value) && !value.empty() && (!is_number || std::filesystem::exists(folder / value, ignored));
+}
+
+Array read_array(const Parameter& buffer, const std::string& value, bool cast, const std::filesystem::path& folder) {
+  if (names_a_file(value, folder)) return read_file(buffer, folder / value, cast);
+  if (!is_list(value)) {
     throw ArgumentError(fmt::format("{} is a buffer, {}: give a list such as [1,2,3] or a .npy file, not {}",
                                     ir::quote(buffer.name), signature_of(buffer), ir::quote(value)));
   }
-  return read_file(buffer, folder / value, cast);
+  return reading(buffer.name, [&] { return tools::parse_list(value, buffer.type, buffer.dims.size()); });
 }
 
 std::size_t written_parameter(const Kernel& kernel, const std::string& name) {

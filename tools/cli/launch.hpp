@@ -38,6 +38,12 @@ struct InputOptions {
   [[nodiscard]] Inputs read(const Kernel& kernel, const std::filesystem::path& folder = {}) const;
 };
 
+/// What was read from `path`, as elements of the parameter's type. Without `cast`, every value must survive.
+Array converted(Array array, const Parameter& parameter, const std::filesystem::path& path, bool cast);
+/// A literal, or a .npy file with no axes.
+Scalar read_scalar(const Parameter& scalar, const std::string& value, bool cast, const std::filesystem::path& folder);
+/// Whether a buffer's value is meant as a file.
+bool names_a_file(const std::string& value, const std::filesystem::path& folder);
 /// A list or a .npy file, as elements of the buffer's type.
 Array read_array(const Parameter& buffer, const std::string& value, bool cast, const std::filesystem::path& folder);
 

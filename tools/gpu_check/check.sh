@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: check.sh [--quick] [REPORT]
-# Checks kernsmith on the first GPU, in under 8 minutes, and writes one report (report.md by default). The exit status
+# Checks kernsmith on the first GPU, in under 10 minutes, and writes one report (report.md by default). The exit status
 # is 1 if a step failed. --quick does a little of each step, to try the pack itself.
 set -uo pipefail
 
@@ -25,6 +25,10 @@ machine() {
 }
 
 benchmarks() { kernsmith-gpu-bench suite ${quick:+--small}; }
+
+operations() { OPS_TEST_DEVICE=cuda KERNSMITH_TUNING_MODE=off ops_test ${quick:+compaction}; }
+
+operation_benchmarks() { kernsmith-ops-bench --device cuda --rounds 3; }
 
 test_files() {
   if [[ -n $quick ]]; then echo files/language/warps.kir; else find files -name '*.kir' | sort; fi
@@ -93,7 +97,7 @@ need() {
   return 77
 }
 
-# step SECONDS FUNCTION [ARGUMENT...]. The limits add up to less than 8 minutes.
+# step SECONDS FUNCTION [ARGUMENT...]. The limits add up to less than 10 minutes.
 step() {
   local start=$SECONDS outcome
   timeout --kill-after 2 "$1" bash -o pipefail -c '"$@"' step "${@:2}" >"$scratch/output" 2>&1
@@ -111,10 +115,13 @@ step() {
   } >>"$scratch/details"
 }
 
+export -f operations operation_benchmarks
 export -f machine benchmarks test_files for_each_file file_tests random_kernels linking sanitizer line_info is_stand_in need
 step 10 machine
 if ! grep -q FAILED "$scratch/summary"; then
   step 70 benchmarks
+  step 45 operations
+  [[ -n $quick ]] || step 50 operation_benchmarks
   step 45 file_tests nvrtc
   step 45 file_tests llvm
   step 80 random_kernels

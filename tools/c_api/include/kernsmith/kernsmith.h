@@ -234,6 +234,28 @@ kernsmith_status kernsmith_stream_unwrap(const kernsmith_stream* stream, void** 
 kernsmith_status kernsmith_stream_wait(const kernsmith_stream* stream);
 void kernsmith_stream_free(kernsmith_stream* stream);
 
+/* ---- Ready operations ---- */
+
+typedef struct kernsmith_ops kernsmith_ops;
+
+typedef struct kernsmith_named_argument {
+  const char* name;
+  kernsmith_argument value;
+} kernsmith_named_argument;
+
+/* For the arguments "activation" and "distribution". */
+enum { KERNSMITH_ACTIVATION_NONE, KERNSMITH_ACTIVATION_RELU, KERNSMITH_ACTIVATION_GELU };
+enum { KERNSMITH_DISTRIBUTION_BITS, KERNSMITH_DISTRIBUTION_UNIFORM, KERNSMITH_DISTRIBUTION_NORMAL };
+
+/* It keeps the kernels that it has compiled. */
+kernsmith_status kernsmith_ops_create(const kernsmith_device* device, kernsmith_ops** ops);
+/* docs/ops.md has the names. `result_count` must be the operation's, and each result is the caller's to free. With no
+ * stream, it waits for the end. */
+kernsmith_status kernsmith_ops_call(const kernsmith_ops* ops, const char* name,
+                                    const kernsmith_named_argument* arguments, size_t count, kernsmith_buffer** results,
+                                    size_t result_count, const kernsmith_stream* stream);
+void kernsmith_ops_free(kernsmith_ops* ops);
+
 #ifdef __cplusplus
 }
 #endif

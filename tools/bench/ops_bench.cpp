@@ -1,0 +1,232 @@
+// Times the ready operations beside their peers, in turns. docs/ops.md has the method.
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <iostream>
+#include <limits>
+#include <thread>
+
+#include <fmt/core.h>
+
+#include <kernsmith/ops.hpp>
+
+#include "tools/cli/launch.hpp"
+#include "tools/cli/timing.hpp"
+
+namespace kernsmith::bench {
+namespace {
+
+using Work = std::function<void()>;
+/// Runs once, and gives the milliseconds that it took.
+using Timed = std::function<double()>;
+
+Timed on_host(const Work& work) {
+  return [work] { return cli::milliseconds_of(work); };
+}
+
+/// `cblas_sgemm`. It is loaded late, since the library picks its kernel as it loads, and falls back to a slow one on a
+/// processor that is newer than it.
+auto load_openblas() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) {
+    ::setenv("OPENBLAS_CORETYPE", __builtin_cpu_supports("avx512vl") ? "SkylakeX" : "Haswell", 0);
+  }
+#endif
+  void* library = ::dlopen("libopenblas.so.0", RTLD_NOW);
+  if (library == nullptr) throw Error("OpenBLAS is not installed");
+  std::cout << reinterpret_cast<const char* (*)()>(::dlsym(library, "openblas_get_config"))() << '\n';
+  using Sgemm = void(int, int, int, int, int, int, float, const float*, int, const float*, int, float, float*, int);
+  return reinterpret_cast<Sgemm*>(::dlsym(library, "cblas_sgemm"));
+}
+
+void copy_on_all_cores(std::byte* to, const std::byte* from, std::size_t bytes, std::size_t cores) {
+  const auto copy_share = [=](std::size_t core) {
+    const std::size_t first = bytes * core / cores;
+    std::memcpy(to + first, from + first, bytes * (core + 1) / cores - first);
+  };
+  std::vector<std::jthread> threads;
+  for (std::size_t core = 1; core < cores; ++core) threads.emplace_back(copy_share, core);
+  copy_share(0);
+}
+
+class OpsBenchmark {
+ public:
+  OpsBenchmark(const Device& device, std::int64_t rounds)
+      : device_(device),
+        is_cpu_(device.info().backend == "cpu"),
+        stream_(device.create_stream()),
+        ops_(is_cpu_ ? Ops(device) : Ops(device).on(stream_)),
+        rounds_(rounds) {}
+
+  void matmul() const {
+    if (!is_cpu_) return matmul_alone();
+    auto* const sgemm = load_openblas();
+    constexpr int sizes[][3] = {{256, 256, 256}, {512, 512, 512},  {1024, 1024, 1024}, {2048, 2048, 2048},
+                                {300, 300, 300}, {777, 1001, 513}, {1500, 1300, 1700}};
+    double log_sum = 0;
+    for (const auto& size : sizes) {
+      const int m = size[0], n = size[1], k = size[2];
+      const Buffer a = uniform({m, k}), b = uniform({k, n});
+      const Buffer ours = device_.allocate(Type::F32, {m, n}), theirs = device_.allocate(Type::F32, {m, n});
+      const auto data = [](const Buffer& buffer) { return static_cast<float*>(buffer.host_data()); };
+      constexpr int row_major = 101, as_it_is = 111;
+      const auto [our_ms, their_ms] =
+          race(timed([&] { ops_.matmul(a, b, {}, ours); }), on_host([&] {
+                 sgemm(row_major, as_it_is, as_it_is, m, n, k, 1, data(a), k, data(b), n, 0, data(theirs), n);
+               }));
+      const auto is_near = [](float x, float y) { return std::abs(x - y) <= 1e-4F * y; };
+      if (!std::ranges::equal(ours.read<float>(), theirs.read<float>(), is_near)) throw Error("the products differ");
+      const double operations = 2e-6 * m * n * k;
+      show(fmt::format("matmul {}x{}x{}", m, n, k), operations / our_ms, "OpenBLAS", operations / their_ms, "GFLOP/s");
+      log_sum += std::log(their_ms / our_ms);
+    }
+    std::cout << fmt::format("matmul, geometric mean: {:.2f}x\n", std::exp(log_sum / std::size(sizes)));
+  }
+
+  void bandwidth() const {
+    // Several times the largest cache.
+    const std::int64_t side = is_cpu_ ? 8192 : 16384;
+    const Buffer x = uniform({side, side}), y = device_.allocate(Type::F32, {side, side});
+    const auto shaped = [&](const Buffer& buffer, std::int64_t length) {
+      return buffer.reshape({side * side / length, length});
+    };
+    const auto bytes = static_cast<double>(x.byte_count());
+    const Timed copy = !is_cpu_ ? timed([&] { stream_.copy(x, y); }) : on_host([&] {
+      copy_on_all_cores(static_cast<std::byte*>(y.host_data()), static_cast<std::byte*>(x.host_data()), x.byte_count(),
+                        device_.info().compute_units);
+    });
+    // `moved` is the bytes that are read and written, over those of `x`.
+    const auto against_copy = [&](const std::string& name, double moved, const Work& work) {
+      const auto [our_ms, copy_ms] = race(timed(work), copy);
+      show(name, moved * bytes / our_ms / 1e6, is_cpu_ ? "memcpy" : "copy", 2 * bytes / copy_ms / 1e6, "GB/s");
+    };
+    against_copy("sum", 1, [&] { ops_.reduce(Reduction::Sum, x); });
+    against_copy("max", 1, [&] { ops_.reduce(Reduction::Max, x); });
+    against_copy("sum, axis 0", 1, [&] { ops_.reduce(Reduction::Sum, x, 0); });
+    against_copy("prefix sum", 3, [&] { ops_.prefix_sum(shaped(x, side * side), false, shaped(y, side * side)); });
+    const Buffer keep = coin_tosses(x);
+    against_copy("compact, half kept", 2, [&] { static_cast<void>(ops_.compact(x, keep)); });
+    against_copy("histogram", 1, [&] { ops_.histogram(x, 256, {{0, 1}}); });
+    against_copy("transpose", 2, [&] { ops_.transpose(x, y); });
+    against_copy("random", 1, [&] { ops_.random(Distribution::Uniform, y.shape(), 1, 0, y); });
+    for (const std::int64_t length : {1024, 4096}) {
+      against_copy(fmt::format("softmax, rows of {}", length), 2,
+                   [&] { ops_.softmax(shaped(x, length), shaped(y, length)); });
+      against_copy(fmt::format("layer norm, rows of {}", length), 2,
+                   [&] { ops_.layer_norm(shaped(x, length), {}, shaped(y, length)); });
+    }
+  }
+
+  void sort() const {
+    const Buffer keys = ops_.random(Distribution::Bits, {1 << 24}, 1), sorted = device_.allocate(Type::U32, {1 << 24});
+    std::vector<std::uint32_t> theirs;
+    const auto [our_ms, their_ms] = race(timed([&] { ops_.sort(keys, false, sorted); }), [&] {
+      theirs = keys.read<std::uint32_t>();
+      return cli::milliseconds_of([&] { std::sort(theirs.begin(), theirs.end()); });
+    });
+    if (sorted.read<std::uint32_t>() != theirs) throw Error("the sorted keys differ");
+    const double thousands = static_cast<double>(theirs.size()) / 1e3;
+    show("sort 2^24 u32", thousands / our_ms, "std::sort", thousands / their_ms, "M keys/s");
+  }
+
+ private:
+  void matmul_alone() const {
+    const Buffer a = uniform({4096, 4096}), c = device_.allocate(Type::F32, a.shape());
+    const auto [exact_ms, fast_ms] =
+        race(timed([&] { ops_.matmul(a, a, {}, c); }), timed([&] { ops_.matmul(a, a, {.fast = true}, c); }));
+    const double operations = 2e-6 * 4096 * 4096 * 4096;
+    show("matmul 4096x4096x4096", operations / exact_ms, "with fast", operations / fast_ms, "GFLOP/s");
+  }
+
+  [[nodiscard]] Buffer uniform(const Shape& shape) const { return ops_.random(Distribution::Uniform, shape, shape[0]); }
+
+  [[nodiscard]] Buffer coin_tosses(const Buffer& x) const {
+    Buffer keep = device_.allocate(Type::Bool, x.shape());
+    device_.compile(Module::parse(R"(
+      kernel toss(x: in f32[M, N], keep: out bool[M, N]) block(256) threads(N, M) {
+        keep[global_idx.y, global_idx.x] = x[global_idx.y, global_idx.x] < 0.5;
+      })"))(x, keep);
+    return keep;
+  }
+
+  /// A GPU's work is timed by its own clock, several launches at a time.
+  [[nodiscard]] Timed timed(const Work& work) const {
+    if (is_cpu_) return on_host(work);
+    return [this, work] {
+      constexpr int launches = 5;
+      const Event start = stream_.record();
+      for (int i = 0; i < launches; ++i) work();
+      return stream_.record().milliseconds_since(start) / launches;
+    };
+  }
+
+  /// The best time of each.
+  [[nodiscard]] std::pair<double, double> race(const Timed& first, const Timed& second) const {
+    const auto turn = [&](const Timed& work, double& best) {
+      // The other's workers spin for a while after its last run.
+      if (is_cpu_) std::this_thread::sleep_for(std::chrono::milliseconds(150));
+      for (double spent = 0; spent < 50;) {
+        const double milliseconds = work();
+        best = std::min(best, milliseconds);
+        spent += milliseconds;
+      }
+    };
+    first();
+    std::pair best{std::numeric_limits<double>::max(), std::numeric_limits<double>::max()};
+    for (std::int64_t round = 0; round < rounds_; ++round) {
+      turn(first, best.first);
+      turn(second, best.second);
+    }
+    return best;
+  }
+
+  static void show(const std::string& name, double ours, const char* peer, double theirs, const char* unit) {
+    std::cout << fmt::format("{:<26}{:>9.1f} {:<9} {:<10}{:>9.1f}  {:>6.2f}x\n", name, ours, unit, peer, theirs,
+                             ours / theirs)
+              << std::flush;
+  }
+
+  Device device_;
+  bool is_cpu_;
+  Stream stream_;
+  Ops ops_;
+  std::int64_t rounds_;
+};
+
+void run(const std::vector<std::string>& words) {
+  std::string device;
+  std::vector<std::string> groups;
+  std::int64_t rounds = 5;
+  const auto declare = [&](cli::Options& options) {
+    options.describe("Times the ready operations beside OpenBLAS, a copy and std::sort.",
+                     {"kernsmith-ops-bench", "kernsmith-ops-bench bandwidth --device cuda"});
+    options.add("GROUP", "", groups, "What to measure; by default all").choices({"matmul", "bandwidth", "sort"});
+    options.add("--rounds", "N", rounds, "Turns that each side gets (5)");
+    cli::declare_device(options, device);
+  };
+  if (!cli::parse_options("kernsmith-ops-bench", words, declare)) return;
+  if (rounds < 1) throw cli::UsageError("--rounds must be at least 1");
+  const auto is_wanted = [&](const char* group) { return groups.empty() || std::ranges::count(groups, group) != 0; };
+  const OpsBenchmark benchmark(Device::open(device), rounds);
+  if (is_wanted("bandwidth")) benchmark.bandwidth();
+  if (is_wanted("sort")) benchmark.sort();
+  if (is_wanted("matmul")) benchmark.matmul();
+}
+
+}  // namespace
+}  // namespace kernsmith::bench
+
+int main(int argc, char** argv) {
+  try {
+    kernsmith::bench::run({argv + 1, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return 1;
+  }
+}
