@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <elf.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -41,6 +42,17 @@ void* load(const LinkInput& input) {
   throw FileError(fmt::format("{}: the library does not load: {}", input.name, why));
 }
 
+/// dlsym alone would also find those of the libraries that this one needs, such as the C library's.
+void* own_symbol(void* library, const std::string& name) {
+  void* symbol = ::dlsym(library, name.c_str());
+  link_map* asked = nullptr;
+  void* owner = nullptr;
+  Dl_info info{};
+  const bool is_known = symbol != nullptr && ::dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&asked)) == 0 &&
+                        ::dladdr1(symbol, &info, &owner, RTLD_DL_LINKMAP) != 0;
+  return is_known && owner == asked ? symbol : nullptr;
+}
+
 }  // namespace
 
 void* find_in_host_libraries(std::span<const LinkInput> inputs, const std::string& name) {
@@ -51,7 +63,7 @@ void* find_in_host_libraries(std::span<const LinkInput> inputs, const std::strin
     if (!is_shared_library(input)) continue;
     void*& library = loaded[Digest::of({input.contents})];
     if (library == nullptr) library = load(input);
-    if (void* function = ::dlsym(library, name.c_str())) return function;
+    if (void* function = own_symbol(library, name)) return function;
   }
   return nullptr;
 }

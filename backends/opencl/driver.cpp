@@ -56,7 +56,8 @@ std::int64_t default_stack_bytes() {
 
 bool is_for_another_device(const LinkInput& input) {
   constexpr std::string_view endings[] = {".ptx", ".cubin", ".fatbin", ".cu", ".a", ".o", ".so"};
-  return std::ranges::any_of(endings, [&](std::string_view ending) { return input.name.ends_with(ending); });
+  return input.contents.starts_with("\177ELF") ||
+         std::ranges::any_of(endings, [&](std::string_view ending) { return input.name.ends_with(ending); });
 }
 
 bool has_word(std::string_view text, std::string_view word) {

@@ -157,7 +157,11 @@ std::shared_ptr<const LoadedKernel> PlainProgram::build(Variant variant) {
   }
 
   const DiskCache disk;
-  const bool stores = disk.is_enabled() && driver.traits().stores_binaries;
+  // The key holds what is linked, but not the files that linked source text includes.
+  const bool reads_other_files = std::ranges::any_of(options_.link, [](const LinkInput& input) {
+    return input.contents.find('\0') == std::string::npos && input.contents.find("include") != std::string::npos;
+  });
+  const bool stores = disk.is_enabled() && driver.traits().stores_binaries && !reads_other_files;
   const Digest key = stores ? Digest::of({library_identity, driver.info().backend, driver.fingerprint(options_),
                                           key_.view(), spell_variant(variant)})
                             : Digest();

@@ -121,6 +121,23 @@ def test_a_missing_function_is_named_with_its_line(device: str) -> None:
     assert re.search(r"calls.kir:12:\d+: error: the external function 'hash'", error)
 
 
+def test_a_library_does_not_lend_the_c_librarys_functions(tmp_path: Path) -> None:
+    source = '#include <stdio.h>\nint greet(void) { return puts("hello"); }'
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "h.so"], input=source, text=True, check=True)
+    kernel = "extern fn toupper(c: i32) -> i32; kernel k(x: out i32[1]) block(1) grid(1) { x[0] = toupper(98); }"
+    assert "no definition" in kernsmith("run", "-", "--link", tmp_path / "h.so", stdin=kernel, status=1).stderr
+
+
+@pytest.mark.usefixtures("stand_in")
+def test_a_changed_header_of_linked_source_takes_effect(tmp_path: Path) -> None:
+    (tmp_path / "f.cu").write_text('#include "m.h"\nextern "C" __device__ int f() { return M; }')
+    kernel = "extern fn f() -> i32; kernel k(x: out i32[1]) block(1) grid(1) { x[0] = f(); }"
+    for value in [3, 5]:
+        (tmp_path / "m.h").write_text(f"#define M {value}")
+        ran = kernsmith("run", "-", "--device", "cuda", "--link", tmp_path / "f.cu", stdin=kernel)
+        assert ran.stdout == f"x = [{value}]\n"
+
+
 def test_stats_agree_with_the_machine_code(tmp_path: Path) -> None:
     options = ["--target", "cubin", "--arch", "sm_90", "--stats", "-o", str(tmp_path / "k.cubin")]
     row = kernsmith("compile", SUITE / "matmul.kir", *options).stderr.splitlines()[1].split()
