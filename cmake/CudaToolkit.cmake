@@ -1,7 +1,8 @@
 # Finds NVIDIA's toolkit, installed or unpacked from its Python wheels. Only its headers are built against: its
 # libraries are loaded at run time. CMake's own FindCUDAToolkit is no use here, as it insists on nvcc and cudart.
 #
-# Sets KERNSMITH_CUDA_ROOT, which is false if there is none, and makes the target kernsmith_cuda_headers.
+# Sets KERNSMITH_CUDA_ROOT, which is false if there is none, and KERNSMITH_CUBLASLT, and makes
+# the target kernsmith_cuda_headers.
 option(KERNSMITH_CUDA "Use the CUDA toolkit if there is one" ON)
 
 if(NOT KERNSMITH_CUDA)
@@ -18,6 +19,11 @@ if(KERNSMITH_CUDA_ROOT)
   message(STATUS "CUDA toolkit: ${KERNSMITH_CUDA_ROOT}")
   add_library(kernsmith_cuda_headers INTERFACE)
   target_include_directories(kernsmith_cuda_headers SYSTEM INTERFACE $<BUILD_INTERFACE:${KERNSMITH_CUDA_ROOT}/include>)
+  if(EXISTS ${KERNSMITH_CUDA_ROOT}/include/cublasLt.h)
+    set(KERNSMITH_CUBLASLT ON)
+  else()
+    message(STATUS "The toolkit has no cublasLt.h: matrix products will use only our own kernels")
+  endif()
 else()
   message(STATUS "No CUDA toolkit (12 or later; set CUDAToolkit_ROOT): leaving out the cuda device, NVRTC, cubins and "
                  "their tests. CUDA C++, and PTX through LLVM, still work.")

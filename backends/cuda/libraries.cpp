@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <vector>
 
+#include "backends/cuda/loader.hpp"
+
 namespace kernsmith::cuda {
 namespace {
 
@@ -15,37 +17,29 @@ namespace fs = std::filesystem;
 
 constexpr int toolkit_major = CUDA_VERSION / 1000;
 
-/// Fills in a Library from the first of the files that opens.
-class Loader {
- public:
-  Loader(Library& library, const std::vector<fs::path>& candidates, std::string remedy)
-      : library_(library), remedy_(std::move(remedy)) {
-    for (const fs::path& candidate : candidates) {
-      handle_ = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);
-      if (handle_ != nullptr) break;
-      if (library.why_missing.empty()) library.why_missing = fmt::format("{}; {}", dlerror(), remedy_);
-    }
-    link_map* map = nullptr;
-    if (handle_ == nullptr || dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return;
-    std::error_code ignored;
-    library.file = fs::canonical(map->l_name, ignored).string();
-    library.why_missing.clear();
+}  // namespace
+
+Loader::Loader(Library& library, const std::vector<fs::path>& candidates, std::string remedy)
+    : library_(library), remedy_(std::move(remedy)) {
+  for (const fs::path& candidate : candidates) {
+    handle_ = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);
+    if (handle_ != nullptr) break;
+    if (library.why_missing.empty()) library.why_missing = fmt::format("{}; {}", dlerror(), remedy_);
   }
+  link_map* map = nullptr;
+  if (handle_ == nullptr || dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return;
+  std::error_code ignored;
+  library.file = fs::canonical(map->l_name, ignored).string();
+  library.why_missing.clear();
+}
 
-  template <class Function>
-  void bind(Function& function, const char* symbol) const {
-    if (!library_) return;
-    function = reinterpret_cast<Function>(dlsym(handle_, symbol));
-    if (function == nullptr) library_.why_missing = fmt::format("{} lacks {}; {}", library_.file, symbol, remedy_);
-  }
+void* Loader::find(const char* symbol) const {
+  if (!library_) return nullptr;
+  void* function = dlsym(handle_, symbol);
+  if (function == nullptr) library_.why_missing = fmt::format("{} lacks {}; {}", library_.file, symbol, remedy_);
+  return function;
+}
 
- private:
-  Library& library_;
-  std::string remedy_;
-  void* handle_ = nullptr;
-};
-
-/// KERNSMITH_CUDA_ROOT, if it is set, is the only place. Otherwise the system's own search comes first.
 std::vector<fs::path> toolkit_files(std::string_view stem) {
   const std::string name = fmt::format("{}.so.{}", stem, toolkit_major);
   std::vector<fs::path> files;
@@ -66,8 +60,6 @@ std::vector<fs::path> toolkit_files(std::string_view stem) {
 std::string toolkit_remedy() {
   return fmt::format("install the CUDA {} toolkit, or set KERNSMITH_CUDA_ROOT to its folder", toolkit_major);
 }
-
-}  // namespace
 
 const DriverLibrary& driver_library() {
   // Never destroyed, since a static Device may be released after it would be.
