@@ -1,5 +1,5 @@
 kernsmith_layer(ops by_name.cpp launcher.cpp matmul.cpp matmul_fast.cpp operands.cpp reduce.cpp scan.cpp single_launch.cpp)
-target_link_libraries(kernsmith_ops PUBLIC kernsmith_runtime)
+target_link_libraries(kernsmith_ops PUBLIC kernsmith_runtime PRIVATE kernsmith_cuda)
 target_link_libraries(kernsmith PUBLIC kernsmith_ops)
 # This code runs once for a launch or less, so it is built for a quick build.
 target_compile_options(kernsmith_ops PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -4,7 +4,12 @@ endif()
 
 # Linking the stand-in driver makes it the libcuda.so.1 that the library finds, also where there is a GPU.
 kernsmith_test(cuda SOURCES device_test.cpp link_test.cpp stand_in_test.cpp LINK kernsmith stand_in)
-set_tests_properties(cuda PROPERTIES ENVIRONMENT KERNSMITH_CACHE_ENABLED=false)
+set_tests_properties(cuda PROPERTIES ENVIRONMENT
+  "KERNSMITH_CACHE_ENABLED=false;KERNSMITH_TUNING_MODE=off;LD_LIBRARY_PATH=$<TARGET_FILE_DIR:stand_in>")
+if(KERNSMITH_CUBLASLT)
+  target_sources(cuda_test PRIVATE matmul_test.cpp)
+  add_dependencies(cuda_test stand_in_cublaslt)
+endif()
 
 set(stand_in $<TARGET_FILE_DIR:stand_in>)
 kernsmith_pytest(nvidia test_nvidia.py ENVIRONMENT
