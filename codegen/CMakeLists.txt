@@ -1,12 +1,12 @@
 # The passes and the C-like languages. A front end that only wants source text needs no more than this.
 kernsmith_layer(codegen
   lower.cpp
-  clike/cuda.cpp clike/expressions.cpp clike/names.cpp clike/nesting.cpp clike/opencl.cpp clike/statements.cpp
+  clike/cuda.cpp clike/cuda_tiles.cpp clike/expressions.cpp clike/names.cpp clike/nesting.cpp clike/opencl.cpp clike/statements.cpp
   clike/unit.cpp
   passes/addresses.cpp passes/builtins.cpp passes/checks.cpp passes/converge_warps.cpp passes/dead_code.cpp
   passes/emulate_warps.cpp passes/expand_warps.cpp passes/faults.cpp passes/float_atomics.cpp passes/inline_calls.cpp
   passes/legalise.cpp passes/linear.cpp passes/loops.cpp passes/prints.cpp passes/ranges.cpp passes/simplify.cpp
-  passes/wrapping_loops.cpp
+  passes/tiles.cpp passes/wrapping_loops.cpp
   # Those for the CPU alone.
   passes/block_bounds.cpp passes/confine_exits.cpp passes/regroup.cpp passes/speculate.cpp
   passes/split_counters.cpp passes/step_together.cpp passes/unroll.cpp)

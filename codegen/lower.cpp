@@ -61,6 +61,8 @@ class Pipeline {
   /// VariableSettings, is what is left after this.
   void begin() {
     step("insert_checks", insert_checks(kernel_.body, kernel_.unchecked));
+    if (has(Op::TileMultiply) && !(target_.has_tensor_cores && kernel_.fast))
+      step("expand_tiles", expand_tiles(body_, target_.has_tensor_cores));
     step("simplify", simplify(body_, block(), style()));
     use_ranges();
   }
@@ -97,6 +99,10 @@ class Pipeline {
     step("legalise", legalise(body_, target_));
     if (!target_.is_c_like && has(Op::Call)) step("inline_calls", inline_calls(body_));
     tidy();
+    const auto is_late = [](const Inst& inst) { return inst.op == Op::Store && inst.plain; };
+    if (target_.has_tensor_cores && !options_.variant.overlapping && std::ranges::any_of(body_.insts, is_late)) {
+      step("make_async_copies", remove_dead_code(make_async_copies(body_, kernel_.signature)));
+    }
     if (target_.runs_blocks_as_loops) {
       step("confine_exits", confine_exits(body_, block()));
       step("remove_dead_code", remove_dead_code(body_));
@@ -209,6 +215,7 @@ Target cuda_target() {
           .has_f16_conversion = true,
           .has_reverse_bits = true,
           .has_wide_accesses = true,
+          .has_tensor_cores = true,
           .approximates = {Op::Rsqrt, Op::Exp, Op::Exp2, Op::Log, Op::Log2, Op::Sin, Op::Cos}};
 }
 

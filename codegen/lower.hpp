@@ -30,6 +30,8 @@ struct Target {
   bool has_f16_conversion = false;
   bool has_reverse_bits = false;
   bool has_wide_accesses = false;
+  /// TileMultiply, which for floats rounds in its own way, and StoreAsync.
+  bool has_tensor_cores = false;
   /// The functions on f32 that it has a faster, looser form of.
   std::vector<ir::Op> approximates;
 };

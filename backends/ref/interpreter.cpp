@@ -380,6 +380,10 @@ class Interpreter {
           active[at + ir::warp_size - 1] != first + ir::warp_size - 1) {
         throw InternalError("only some threads of a warp reach " + std::string(ir::info(inst.op).name));
       }
+      if (inst.op == Op::TileMultiply) {
+        multiply_tiles(id, inst, first);
+        continue;
+      }
       Warp values;
       Warp others;
       for (int lane = 0; lane < ir::warp_size; ++lane) {
@@ -388,6 +392,31 @@ class Interpreter {
       }
       values = across_warp(inst.op, values, others);
       for (int lane = 0; lane < ir::warp_size; ++lane) result.bits(first + lane) = values[lane].bits();
+    }
+  }
+
+  /// Gathers the warp's two tiles, and adds each element's products in the order of k.
+  void multiply_tiles(Id id, const Inst& inst, std::size_t first_thread) {
+    Scalar a[16][16];
+    Scalar b[16][8];
+    const auto operand = [&](int arg, int lane) {
+      return lanes(inst.args[arg])[first_thread + lane].convert(inst.type);
+    };
+    for (int lane = 0; lane < ir::warp_size; ++lane) {
+      for (int i = 0; i < 8; ++i) a[lane / 4 + i / 2 % 2 * 8][lane % 4 * 2 + i % 2 + i / 4 * 8] = operand(i, lane);
+      for (int i = 0; i < 4; ++i) b[lane % 4 * 2 + i % 2 + i / 2 * 8][lane / 4] = operand(8 + i, lane);
+    }
+    for (int lane = 0; lane < ir::warp_size; ++lane) {
+      for (int i = 0; i < 4; ++i) {
+        Scalar sum = operand(12 + i, lane);
+        for (int k = 0; k < 16; ++k) {
+          const Scalar x = a[lane / 4 + i / 2 * 8][k];
+          const Scalar y = b[k][lane % 4 * 2 + i % 2];
+          sum = is_float(inst.type) ? ir::evaluate(Op::Fma, inst.type, std::array{x, y, sum})
+                                    : apply(Op::Add, sum, apply(Op::Mul, x, y));
+        }
+        lanes(id, i).bits(first_thread + lane) = sum.bits();
+      }
     }
   }
 

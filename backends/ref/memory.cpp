@@ -171,7 +171,7 @@ std::byte* Memory::element(const Access& access, std::uint32_t thread, std::span
   std::byte* const address = array.first + offset;
   if (array.shadow == nullptr || !array.shadow->watches(access.touch)) return address;
 
-  const Actor actor{access.id, thread};
+  const Actor actor{access.id, thread, access.touch == Touch::Write && kernel_.body[access.id].plain};
   const std::size_t first_cell = (address - array.shadow_start) >> array.cell_shift;
   if (array.is_shared && access.needs_value && !array.shadow->is_written(first_cell, now_)) {
     report_unwritten(describe(access, indices), actor);

@@ -32,7 +32,7 @@ Registers::Registers(const ir::Function& function)
     }
     if (is_common_[id] || !(inst.has_value() || inst.op == Op::Var || inst.op == Op::For)) continue;
     first_[id] = assigned_.size();
-    for (int element = 0; element < (inst.op == Op::Load ? inst.width : 1); ++element) {
+    for (int element = 0; element < (inst.op == Op::Load || inst.op == Op::TileMultiply ? inst.width : 1); ++element) {
       if (!leases.empty() && leases.top().first < id) {
         assigned_.push_back(leases.top().second);
         leases.pop();

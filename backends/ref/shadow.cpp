@@ -7,7 +7,7 @@
 namespace kernsmith::ref {
 namespace {
 
-static_assert(limits::operations <= 1U << 22 && limits::block_threads <= 1 << 10, "an Actor's fields are too narrow");
+static_assert(limits::operations <= 1U << 21 && limits::block_threads <= 1 << 10, "an Actor's fields are too narrow");
 
 constexpr Touches any_write = only(Touch::Write) | only(Touch::AtomicWrite);
 
@@ -52,7 +52,8 @@ std::optional<Conflict> Shadow::record(std::size_t cell, Touch touch, Actor acto
     if (history == nullptr) continue;
     if (is_from_other_block(*history)) return Conflict{history->first, history->when.block};
     if (!is_from_this_phase(*history)) continue;
-    if (history->first.thread != actor.thread) return Conflict{history->first, now.block};
+    if (history->first.thread != actor.thread || history->first.is_late != 0)
+      return Conflict{history->first, now.block};
     if (history->second.thread != actor.thread) return Conflict{history->second, now.block};
   }
 
@@ -62,6 +63,7 @@ std::optional<Conflict> Shadow::record(std::size_t cell, Touch touch, Actor acto
   // Another block's access stays: it races with all that this one would race with.
   if (is_from_this_phase(history)) {
     if (history.first.thread != actor.thread) history.second = actor;
+    if (actor.is_late != 0) history.first = actor;
   } else if (!is_from_other_block(history)) {
     history = {now, actor, actor};
   }

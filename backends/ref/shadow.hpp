@@ -20,8 +20,9 @@ constexpr Touches only(Touch touch) { return 1U << static_cast<unsigned>(touch);
 
 /// Which access, by which thread of a block.
 struct Actor {
-  ir::Id inst : 22;
+  ir::Id inst : 21;
   std::uint32_t thread : 10;
+  std::uint32_t is_late : 1;  ///< A `store_async`, which even its own thread must wait for.
 };
 
 /// Two accesses are ordered only if they have the same block and different phases.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "codegen/clike/cuda_tiles.hpp"
 #include "codegen/clike/dialect.hpp"
 
 namespace kernsmith::codegen {
@@ -74,6 +75,9 @@ class Cuda final : public Dialect {
         constexpr const char* names[] = {"threadIdx", "blockIdx", "blockDim", "gridDim"};
         return {fmt::format("(int){}.{}", names[inst.imm / 3], "xyz"[inst.imm % 3])};
       }
+      case Op::TileMultiply:
+      case Op::StoreAsync:
+      case Op::AwaitCopies: return cuda_tile_operation(function, inst);
       case Op::Barrier: return {"__syncthreads()"};
       case Op::BlockAny: return {"(bool)__syncthreads_or({0})"};
       case Op::WarpShuffle: return {"__shfl_sync(~0u, {0}, {1})"};

@@ -31,8 +31,9 @@ std::string BodyPrinter::element(const Inst& access) {
 std::string BodyPrinter::spelt(const Spelling& spelling, const Inst& inst) {
   unit_.need(spelling.helper);
   std::vector<std::string> operands;
-  if (is_access(inst.op)) operands.push_back(element(inst));
-  for (const Id arg : is_access(inst.op) ? function_.stored_values(inst) : inst.args) operands.push_back(operand(arg));
+  const bool has_element = is_access(inst.op) || inst.op == Op::StoreAsync;
+  if (has_element) operands.push_back(element(inst));
+  for (const Id arg : has_element ? function_.stored_values(inst) : inst.args) operands.push_back(operand(arg));
   const std::string_view pattern = spelling.pattern;
   std::string text;
   for (std::size_t at = 0; at < pattern.size(); ++at) {

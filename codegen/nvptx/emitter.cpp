@@ -109,6 +109,7 @@ class Emitter {
     std::vector<Value*> args;
     args.reserve(inst.args.size());
     for (const Id arg : inst.args) args.push_back(values_[arg]);
+    if (inst.op == Op::TileMultiply) return multiply_tiles(builder_, code_[inst.args[0]].type, args);
     if (Value* own = ptx_instruction(builder_, inst, args)) return own;
     if (is_arithmetic(inst.op)) return emit_arithmetic(builder_, code_, inst, args);
     if (is_array(inst.op)) return array(inst);
@@ -125,6 +126,8 @@ class Emitter {
       }
       case Op::Get: return builder_.CreateLoad(type_of(inst.type), values_[inst.target]);
       case Op::Set: return builder_.CreateStore(args[0], values_[inst.target]);
+      case Op::StoreAsync:
+        return start_copy(builder_, address_of(inst, values_[inst.target], 0), address_of(inst, args[1], 2));
       case Op::CallExtern: return call(*code_.callees[inst.imm], args);
       case Op::Guard: return guard(inst, args[0], args[1]);
       case Op::Report: report(inst, args[0], args[1]); return nullptr;
@@ -251,11 +254,17 @@ class Emitter {
     return builder_.CreateConstGEP1_64(builder_.getInt8Ty(), all, offset);
   }
 
+  /// Of the element whose index is that operand.
+  Value* address_of(const Inst& inst, Value* array, std::size_t operand) {
+    const Id index = inst.args[operand];
+    Value* wide = builder_.CreateIntCast(values_[index], builder_.getInt64Ty(), is_signed_integer(code_[index].type));
+    return builder_.CreateInBoundsGEP(type_of(inst.type), array, wide);
+  }
+
   Value* access(const Inst& inst, const std::vector<Value*>& args) {
     const Inst& array = code_[inst.target];
     llvm::Type* element = type_of(inst.type);
-    Value* index = builder_.CreateIntCast(args[0], builder_.getInt64Ty(), is_signed_integer(code_[inst.args[0]].type));
-    Value* address = builder_.CreateInBoundsGEP(element, values_[inst.target], index);
+    Value* address = address_of(inst, values_[inst.target], 0);
     const llvm::Align alignment(size_of(inst.type) * inst.width);
     llvm::Type* moved = inst.width == 1 ? element : llvm::FixedVectorType::get(element, inst.width);
 

@@ -105,6 +105,7 @@ Value* ptx_instruction(IRBuilderBase& builder, const Inst& inst, std::span<Value
   switch (inst.op) {
     case Op::Barrier:
     case Op::BlockAny: return barrier(builder, args);
+    case Op::AwaitCopies: return intrinsic(builder, "cp.async.wait.all", builder.getVoidTy());
     case Op::WarpShuffle: return shuffle(builder, "idx", args[0], args[1]);
     case Op::WarpShuffleXor: return shuffle(builder, "bfly", args[0], args[1]);
     case Op::WarpShuffleUp: return shuffle(builder, "up", args[0], args[1]);
@@ -117,6 +118,46 @@ Value* ptx_instruction(IRBuilderBase& builder, const Inst& inst, std::span<Value
     case Op::Max: return is_float(inst.type) ? arithmetic(builder, info(inst.op).name, args) : nullptr;
     default: return inst.plain && inst.type == Type::F32 ? approximation(builder, inst.op, args) : nullptr;
   }
+}
+
+Value* multiply_tiles(IRBuilderBase& builder, Type element, std::span<Value* const> args) {
+  const auto packed = [&](std::initializer_list<int> which) {
+    Value* word = builder.getInt32(0);
+    unsigned shift = 0;
+    for (const int arg : which) {
+      word = builder.CreateOr(word, builder.CreateShl(builder.CreateZExt(args[arg], word->getType()), shift));
+      shift += bit_width(element);
+    }
+    return word;
+  };
+  // For bytes the instruction numbers the summed axis in another way, but alike in both tiles.
+  const bool is_whole = element == Type::I8;
+  std::vector<Value*> operands = is_whole
+                                     ? std::vector{packed({0, 1, 4, 5}), packed({2, 3, 6, 7}), packed({8, 9, 10, 11})}
+                                     : std::vector{packed({0, 1}), packed({2, 3}), packed({4, 5}),
+                                                   packed({6, 7}), packed({8, 9}), packed({10, 11})};
+  operands.insert(operands.end(), args.end() - 4, args.end());
+  const std::string text =
+      is_whole
+          ? "s32.s8.s8.s32 {$0, $1, $2, $3}, {$4, $5}, {$6}, {$7, $8, $9, $10};"
+          : fmt::format("f32.{0}.{0}.f32 {{$0, $1, $2, $3}}, {{$4, $5, $6, $7}}, {{$8, $9}}, {{$10, $11, $12, $13}};",
+                        to_string(element));
+  llvm::Type* sum = args.back()->getType();
+  llvm::CallInst* call = builder.CreateCall(
+      llvm::InlineAsm::get(signature(llvm::StructType::get(sum, sum, sum, sum), operands),
+                           "mma.sync.aligned.m16n8k16.row.col." + text,
+                           is_whole ? "=r,=r,=r,=r,r,r,r,r,r,r,r" : "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", true),
+      operands);
+  call->setConvergent();
+  call->setDoesNotThrow();
+  call->setOnlyAccessesInaccessibleMemory();
+  Value* sums = llvm::PoisonValue::get(llvm::FixedVectorType::get(sum, 4));
+  for (unsigned i = 0; i < 4; ++i) sums = builder.CreateInsertElement(sums, builder.CreateExtractValue(call, i), i);
+  return sums;
+}
+
+Value* start_copy(IRBuilderBase& builder, Value* to, Value* from) {
+  return intrinsic(builder, "cp.async.cg.shared.global.16", builder.getVoidTy(), {to, from});
 }
 
 Value* read_builtin(IRBuilderBase& builder, Builtin builtin, const Dim3& block) {

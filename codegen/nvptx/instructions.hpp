@@ -14,6 +14,11 @@ namespace kernsmith::codegen {
 /// Barriers, warp operations, the exact minimum and maximum, and the approximations of `fast`. Null for any other.
 llvm::Value* ptx_instruction(llvm::IRBuilderBase& builder, const ir::Inst& inst, std::span<llvm::Value* const> args);
 
+/// Gives the four sums as a vector.
+llvm::Value* multiply_tiles(llvm::IRBuilderBase& builder, Type element, std::span<llvm::Value* const> args);
+/// Of 16 bytes, from global to shared memory.
+llvm::Value* start_copy(llvm::IRBuilderBase& builder, llvm::Value* to, llvm::Value* from);
+
 llvm::Value* read_builtin(llvm::IRBuilderBase& builder, ir::Builtin builtin, const Dim3& block);
 
 /// Tells ptxas the block's size, so that the kernel's registers fit it.

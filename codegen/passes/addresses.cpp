@@ -136,7 +136,7 @@ class WideSplitter : public Rewriter {
  private:
   Id rewrite(Id id) override {
     const Inst& old = in[id];
-    if (old.op == Op::Element) return lanes_[old.args[0]][old.imm];
+    if (old.op == Op::Element && lanes_.contains(old.args[0])) return lanes_[old.args[0]][old.imm];
     if (!is_access(old.op) || old.width == 1) return copy(id);
 
     const Inst access = mapped(id);

@@ -36,6 +36,11 @@ VariableSettings select_builtins(const Function& function);
 /// Computes the selected builtins at the top, from the target's own, and places a piece of a split grid in the whole.
 Function declare_builtins(const Function& function, const Dim3& block, ir::Interface& interface);
 
+/// Turns each TileMultiply into loops over shuffles, which add in the language's order.
+Function expand_tiles(const Function& function, bool keep_integers);
+/// Turns the late stores that only copy 16 aligned bytes of an `in` buffer into StoreAsync. No buffers may overlap.
+Function make_async_copies(const Function& function, const ir::Signature& signature);
+
 /// Leaves of the warp operations only the shuffles, on 32 or 64 bits and by 0 to 31, and the three votes.
 Function expand_warps(const Function& function);
 /// For targets without warps: makes every thread of the block reach each warp operation, parked if it would not have.

@@ -78,7 +78,9 @@ const Term* Checker::builtin_call(const Node& node, Op op) {
     case Op::Bitcast: return bitcast(node);
     case Op::Select: return select(node);
     case Op::Load:
-    case Op::Store: return wide_access(node, op);
+    case Op::Store:
+    case Op::StoreAsync: return wide_access(node, op);
+    case Op::TileMultiply: return tile_multiply(node);
     case Op::Assert: return assertion(node);
     case Op::Print: return print(node);
     case Op::Barrier:
@@ -209,6 +211,9 @@ const Term* Checker::wide_access(const Node& node, Op op) {
   if (first.binding->kind != Binding::Kind::Array || first.type.lanes != 1) {
     return error(first.where, quote(name(node.name)) + " needs an element of an array of scalars");
   }
+  if (op == Op::StoreAsync && (first.binding->table || unit_->out[first.binding->ids[0]].op != Op::Shared)) {
+    return error(first.where, "'store_async' needs an element of a shared array");
+  }
   const ValueType moved{first.type.scalar, vector->lanes};
   if (loads && *vector != moved) {
     return error(node.where, fmt::format("{} holds {}, so it cannot be loaded as {}", quote(first.name),
@@ -222,8 +227,38 @@ const Term* Checker::wide_access(const Node& node, Op op) {
                  const Lanes indices = write_indices(first);
                  if (loads) return read(first, indices, moved.lanes);
                  store(first, indices, write(stored, moved));
+                 unit_->out.insts.back().plain = op == Op::StoreAsync;
                  return Lanes{};
                }});
+}
+
+const Term* Checker::tile_multiply(const Node& node) {
+  const Term* failed = make({.where = node.where});
+  if (!has_arguments(node, 3)) return failed;
+  const Terms tiles{value(node.operands[0]), value(node.operands[1]), value(node.operands[2])};
+  if (tiles[0]->is_error()) return failed;
+  const Type element = tiles[0]->type.scalar;
+  if (tiles[0]->type.lanes != 8 || (!ir::is_half(element) && element != Type::I8)) {
+    return error(tiles[0]->where, "the first tile of 'tile_multiply' must be f16x8, bf16x8 or i8x8, but is " +
+                                      tiles[0]->type.to_string());
+  }
+  const std::array<ValueType, 3> types{{{element, 8}, {element, 4}, {is_float(element) ? Type::F32 : Type::I32, 4}}};
+  if (!accepts(tiles[1], types[1], "the second tile of 'tile_multiply'") ||
+      !accepts(tiles[2], types[2], "the sums of 'tile_multiply'")) {
+    return failed;
+  }
+  return make(
+      {.kind = Term::Kind::Typed, .type = types[2], .where = node.where, .write = [=, this](Type sum, Lanes args) {
+         for (std::size_t i = 0; i < tiles.size(); ++i) {
+           for (const Id lane : write(tiles[i], types[i])) args.push_back(lane);
+         }
+         const Id product = unit_->add(
+             {.op = Op::TileMultiply, .type = sum, .args = std::move(args), .width = 4, .where = node.where});
+         Lanes sums;
+         for (std::uint64_t i = 0; i < 4; ++i)
+           sums.push_back(unit_->add({.op = Op::Element, .type = sum, .args = {product}, .imm = i}));
+         return sums;
+       }});
 }
 
 const Term* Checker::assertion(const Node& node) {

@@ -234,6 +234,7 @@ class Checker {
   const Term* select(const Node& node);
   const Term* atomic(const Node& node, Op op);
   const Term* wide_access(const Node& node, Op op);
+  const Term* tile_multiply(const Node& node);
   const Term* assertion(const Node& node);
   const Term* print(const Node& node);
 

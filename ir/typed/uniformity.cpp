@@ -118,7 +118,9 @@ class Uniformity::GraphBuilder {
       default: break;
     }
     const bool is_private = inst.op == Op::Load && function_[inst.target].op == Op::Private;
-    if (is_private || is_atomic(inst.op) || inst.op == Op::WarpScan || inst.op == Op::CallExtern) level = Level::Thread;
+    if (is_private || is_atomic(inst.op) || inst.op == Op::WarpScan || inst.op == Op::TileMultiply ||
+        inst.op == Op::CallExtern)
+      level = Level::Thread;
     for (const Id arg : inst.args) edge(arg, id);
   }
 

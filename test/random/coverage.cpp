@@ -22,9 +22,10 @@ std::string feature(Op op, Type operand, Type result) {
 }
 
 std::set<std::string> all_features() {
-  // Verified IR never holds these, but for CallExtern, which needs a definition for each device.
-  const std::set<Op> left_out = {Op::Clamp,      Op::Call,  Op::CallExtern, Op::BlockAny,
-                                 Op::CheckIndex, Op::Guard, Op::Report};
+  // Verified IR never holds these, but for CallExtern, which needs a definition for each device, and TileMultiply.
+  const std::set<Op> left_out = {Op::Clamp,       Op::Call,         Op::CallExtern, Op::BlockAny,
+                                 Op::CheckIndex,  Op::Guard,        Op::Report,     Op::StoreAsync,
+                                 Op::AwaitCopies, Op::TileMultiply, Op::Prefetch};
   std::set<std::string> features;
   for (std::size_t row = 0; row < std::size(ir::op_table); ++row) {
     const auto op = static_cast<Op>(row);

@@ -8,7 +8,7 @@
 namespace ptx {
 
 /// An instruction's source operands, as they lie in their registers.
-using Values = std::array<std::uint64_t, 8>;
+using Values = std::array<std::uint64_t, 10>;
 
 /// The result of an instruction from Add to Cvt. `carry` is the thread's carry flag.
 std::uint64_t compute(const Instruction& inst, const Values& in, bool& carry);

@@ -88,6 +88,7 @@ Instruction decode(std::string_view mnemonic) {
       inst.set(static_cast<Modifier>(name - modifier_names));
     }
   }
+  if (inst.opcode == Opcode::Mma && !mnemonic.starts_with("mma.sync.aligned.m16n8k16.row.col.")) throw unknown();
   if (types == 1) inst.types[1] = inst.types[0];
   if (types == 0 && inst.opcode <= Opcode::Red && inst.opcode != Opcode::Isspacep) throw unknown();
   return inst;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cfenv>
+#include <cmath>
 #include <cstring>
 #include <set>
 #include <utility>
@@ -41,6 +42,7 @@ struct Thread {
   std::vector<U64> registers;
   std::vector<std::uint8_t> local;
   bool carry = false;
+  std::vector<std::pair<std::uint8_t*, const std::uint8_t*>> copies;  ///< Started by `cp.async`: to, and from.
   const Instruction* current = nullptr;
   Values operands{};  ///< Of `current`.
 };
@@ -68,6 +70,7 @@ class Machine {
       thread.registers.clear();
       thread.local.clear();
       thread.callers.clear();
+      thread.copies.clear();
       enter(thread, *launch_.kernel);
       std::ranges::copy(launch_.arguments, thread.local.begin());
     }
@@ -144,6 +147,8 @@ class Machine {
       case Opcode::Barrier:
         thread.state = inst.has(M::Warp) ? Thread::State::WaitsForWarp : Thread::State::WaitsForBlock;
         return;
+      case Opcode::Cp: return copy_async(thread, inst, in);
+      case Opcode::Mma:
       case Opcode::Shfl:
       case Opcode::Vote:
       case Opcode::Redux: thread.state = Thread::State::WaitsForWarp; return;
@@ -183,6 +188,30 @@ class Machine {
     return window == shared_window || window == local_window ? window : 0;
   }
 
+  std::uint8_t* locate(Thread& thread, U64 window, U64 address, std::size_t bytes) {
+    if (window == 0 && address - recent_.address >= recent_.bytes.size()) recent_ = launch_.find(address);
+    const Region region = window == 0 ? recent_ : Region{window, window == shared_window ? shared_ : thread.local};
+    const U64 offset = address - region.address;
+    if (offset >= region.bytes.size() || region.bytes.size() - offset < bytes) {
+      fault(Fault::Kind::IllegalAddress, thread, "an address outside any memory");
+    }
+    if (address % bytes != 0) fault(Fault::Kind::MisalignedAddress, thread, "a misaligned address");
+    return &region.bytes[offset];
+  }
+
+  /// The target holds rubbish until the thread waits.
+  void copy_async(Thread& thread, const Instruction& inst, const Values& in) {
+    constexpr std::size_t bytes = 16;
+    if (inst.sources.empty()) {
+      for (const auto& [to, from] : std::exchange(thread.copies, {})) std::memcpy(to, from, bytes);
+      return;
+    }
+    if (inst.sources.size() != 3 || in[2] != bytes) throw Invalid("the stand-in does not know `" + inst.text + "`");
+    std::uint8_t* to = locate(thread, shared_window, shared_window + static_cast<std::uint32_t>(in[0]), bytes);
+    std::memset(to, rubbish_byte, bytes);
+    thread.copies.emplace_back(to, locate(thread, 0, in[1], bytes));
+  }
+
   void access(Thread& thread, const Instruction& inst, const Values& in) {
     U64 address = in[0];
     const bool names_space = inst.has(M::Global) || inst.has(M::Const);
@@ -195,16 +224,9 @@ class Machine {
                               : inst.opcode == Opcode::St ? inst.sources.size() - 1
                                                           : 1;
     const std::size_t size = type.bytes();
-    if (window == 0 && address - recent_.address >= recent_.bytes.size()) recent_ = launch_.find(address);
-    const Region region = window == 0 ? recent_ : Region{window, window == shared_window ? shared_ : thread.local};
-    const U64 offset = address - region.address;
-    if (offset >= region.bytes.size() || region.bytes.size() - offset < count * size) {
-      fault(Fault::Kind::IllegalAddress, thread, "an address outside any memory");
-    }
-    if (address % (count * size) != 0) fault(Fault::Kind::MisalignedAddress, thread, "a misaligned address");
-
+    std::uint8_t* const first = locate(thread, window, address, count * size);
     for (std::size_t i = 0; i < count; ++i) {
-      std::uint8_t* place = &region.bytes[offset + i * size];
+      std::uint8_t* place = first + i * size;
       U64 old = 0;
       std::memcpy(&old, place, size);
       old = type.extend(old);
@@ -246,7 +268,9 @@ class Machine {
     thread.local.resize(callee.first_byte);
   }
 
-  static std::uint32_t member_mask(const Thread& thread) { return thread.operands[thread.current->sources.size() - 1]; }
+  static std::uint32_t member_mask(const Thread& thread) {
+    return thread.current->opcode == Opcode::Mma ? ~0U : thread.operands[thread.current->sources.size() - 1];
+  }
 
   /// Finishes each warp operation for which all the living threads of its mask have arrived.
   bool release_warps() {
@@ -276,6 +300,33 @@ class Machine {
     return released;
   }
 
+  /// One of a lane's results of `mma.m16n8k16`, by the manual's figures of the fragments. Floats are added exactly
+  /// and rounded toward zero, which is neither the language's way nor quite a GPU's.
+  static U64 matrix_sum(std::span<const Thread> warp, std::size_t lane, std::size_t which) {
+    const Instruction& inst = *warp[lane].current;
+    const Type type = inst.types[1];
+    const std::size_t row = lane / 4 + (which < 2 ? 0 : 8);
+    const std::size_t column = lane % 4 * 2 + which % 2;
+    const std::size_t per_register = 32 / type.bits;
+    const std::size_t first_b = 8 / per_register;
+    const U64 c = warp[lane].operands[first_b + 4 / per_register + which];
+    U64 whole = c;
+    long double real = type.is_float() ? read_float(inst, inst.types[0], c) : 0;
+    for (std::size_t k = 0; k < 16; ++k) {
+      const std::size_t in_group = k / per_register % 4;
+      const std::size_t round = k / per_register / 4;
+      const std::size_t shift = k % per_register * type.bits;
+      const U64 a = warp[row % 8 * 4 + in_group].operands[2 * round + row / 8] >> shift;
+      const U64 b = warp[column * 4 + in_group].operands[first_b + round] >> shift;
+      whole += type.extend(a) * type.extend(b);
+      if (type.is_float()) real += read_float(inst, type, a) * read_float(inst, type, b);
+    }
+    if (!type.is_float()) return whole;
+    const auto nearest = static_cast<float>(real);
+    const bool is_outward = std::isfinite(nearest) && std::abs(nearest) > std::abs(real);
+    return std::bit_cast<std::uint32_t>(nearest) - (is_outward ? 1 : 0);
+  }
+
   static void finish_warp_operation(std::span<Thread> warp, const std::vector<std::size_t>& members, std::size_t lane) {
     Thread& thread = warp[lane];
     const Instruction& inst = *thread.current;
@@ -294,6 +345,9 @@ class Machine {
       const std::size_t source = in_range ? wanted : self;
       write(thread, 0, std::ranges::binary_search(members, source) ? warp[source].operands[0] : rubbish);
       write(thread, 1, in_range);
+    } else if (inst.opcode == Opcode::Mma) {
+      if (members.size() != warp_size) fault(Fault::Kind::Trap, thread, "part of a warp");
+      for (std::size_t i = 0; i < 4; ++i) write(thread, i, matrix_sum(warp, lane, i));
     } else if (inst.opcode == Opcode::Vote) {
       U64 ballot = 0;
       for (const std::size_t member : members) ballot |= (warp[member].operands[0] & 1) << member;

@@ -413,7 +413,7 @@ class Parser {
       operand_group(has_result ? inst.results : inst.sources);
       while (tokens_.accept(",")) operand_group(inst.sources);
     }
-    if (inst.sources.size() > 8 && inst.opcode != Opcode::Call) tokens_.fail("too many operands");
+    if (inst.sources.size() > 10 && inst.opcode != Opcode::Call) tokens_.fail("too many operands");
     tokens_.expect(";");
     function_.code.push_back(std::move(inst));
   }

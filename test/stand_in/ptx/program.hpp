@@ -60,7 +60,7 @@ struct Operand {
 
 struct Instruction {
   Opcode opcode = Opcode::Ret;
-  std::array<Type, 2> types{};
+  std::array<Type, 4> types{};
   std::array<bool, 128> modifiers{};
   Operand guard;
   std::vector<Operand> results;
