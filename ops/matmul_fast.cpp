@@ -1,4 +1,6 @@
-// The further ways to multiply matrices on CUDA: those that cuBLASLt suggests.
+// The further ways to multiply matrices on CUDA: our own kernel for tensor cores, and cuBLASLt.
+
+#include <algorithm>
 
 #include <fmt/core.h>
 
@@ -8,6 +10,30 @@
 
 namespace kernsmith::ops {
 namespace {
+
+constexpr std::int64_t pack = 8;
+
+bool suits_tiles(const Product& product) {
+  const Type type = product.c.type();
+  return (type == Type::F16 || type == Type::BF16) && product.a.shape()[2] % pack == 0 &&
+         product.b.shape()[2] % pack == 0 &&
+         std::max({product.batches(), product.m(), product.n(), product.k()}) <= Variant::compact_limit;
+}
+
+void run_tiles(const Launcher& launcher, const Product& product) {
+  const auto in_packs = [](const Buffer& m) {
+    return m.reshape({m.shape()[0], m.shape()[1], m.shape()[2] / pack, pack});
+  };
+  const Type type = product.c.type();
+  launcher.launch("matmul_tiles", "matmul_tiles",
+                  {{"T", type},
+                   {"TRANSPOSE_A", product.transpose_a},
+                   {"TRANSPOSE_B", product.transpose_b},
+                   {"HAS_BIAS", static_cast<bool>(product.bias)},
+                   {"ACTIVATION", static_cast<int>(product.activation)}},
+                  {in_packs(product.a), in_packs(product.b), product.bias ? product.bias : launcher.nothing(type),
+                   product.k(), product.c});
+}
 
 cuda::LtProduct for_cublaslt(const Product& p) {
   return {p.a, p.b, p.bias, p.c, p.transpose_a, p.transpose_b, static_cast<cuda::LtProduct::Activation>(p.activation)};
@@ -41,6 +67,7 @@ std::vector<Route> fast_routes(const Launcher& launcher, const Product& product)
     if (error.is_sticky()) throw;
     runtime::log(Channel::Autotune, AutotuneLevel::Minimal, "cuBLASLt is left out: {}", error.what());
   }
+  if (suits_tiles(product)) routes.push_back({"the tile kernel", run_tiles});
   return routes;
 }
 

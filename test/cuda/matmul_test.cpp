@@ -52,10 +52,10 @@ int count_mistakes(const ops::Product& p) {
 
 }  // namespace
 
-TEST_CASE_METHOD(Tidy, "each of cuBLASLt's plans gives the right product") {
+TEST_CASE_METHOD(Tidy, "the tile kernel and each of cuBLASLt's plans give the right product") {
   const auto [type, transpose_a, transpose_b, fused, routes] = GENERATE(table<Type, bool, bool, bool, std::size_t>({
-      {Type::BF16, false, false, false, 2},
-      {Type::F16, true, true, true, 2},
+      {Type::BF16, false, false, false, 3},
+      {Type::F16, true, true, true, 3},
       {Type::F32, true, false, true, 2},
       {Type::F64, false, true, false, 2},
       {Type::F64, false, false, true, 0},
