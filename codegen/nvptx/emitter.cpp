@@ -223,6 +223,24 @@ class Emitter {
     return made;
   }
 
+  /// NVPTX would make a loop over single bytes of a memset. An array that may fit in registers gets no loop at all.
+  Value* zeroed(llvm::ArrayType* type) {
+    constexpr std::uint64_t most_registers = 256;
+    const std::uint64_t count = type->getNumElements();
+    Value* memory = allocate(type);
+    const auto clear = [&](Value* i) {
+      llvm::Type* element = type->getElementType();
+      builder_.CreateStore(llvm::Constant::getNullValue(element), builder_.CreateInBoundsGEP(element, memory, i));
+    };
+    if (count <= most_registers) {
+      for (std::uint32_t i = 0; i < count; ++i) clear(builder_.getInt32(i));
+    } else {
+      count_up({block("end"), block("next")}, true,
+               {builder_.getInt32(0), builder_.getInt32(count), builder_.getInt32(1)}, clear);
+    }
+    return memory;
+  }
+
   Value* array(const Inst& inst) {
     if (inst.op == Op::Buffer) return function_->getArg(inst.imm);
     llvm::Type* element = type_of(inst.type);
@@ -236,16 +254,7 @@ class Emitter {
       }
       return variable(whole, llvm::ConstantArray::get(whole, elements), name, global_space);
     }
-    if (inst.op == Op::Private) {
-      // NVPTX would make a loop over single bytes of a memset.
-      Value* memory = allocate(whole);
-      count_up({block("end"), block("next")}, true,
-               {builder_.getInt32(0), builder_.getInt32(whole->getNumElements()), builder_.getInt32(1)}, [&](Value* i) {
-                 builder_.CreateStore(llvm::Constant::getNullValue(element),
-                                      builder_.CreateInBoundsGEP(element, memory, i));
-               });
-      return memory;
-    }
+    if (inst.op == Op::Private) return zeroed(whole);
     if (!interface_.shared_is_dynamic) return variable(whole, llvm::UndefValue::get(whole), name, shared_space);
     llvm::GlobalVariable* all = module_.getNamedGlobal("ks_shared");
     if (all == nullptr)

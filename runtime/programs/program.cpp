@@ -2,6 +2,8 @@
 
 #include "runtime/programs/program.hpp"
 
+#include <algorithm>
+
 #include "ir/spelling.hpp"
 #include "runtime/device_state.hpp"
 #include "runtime/interface_json.hpp"

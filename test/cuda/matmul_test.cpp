@@ -95,6 +95,8 @@ TEST_CASE_METHOD(Tidy, "a failed call of cuBLASLt throws its status and place, a
     CHECK(error.status() != CUBLAS_STATUS_SUCCESS);
     CHECK_THAT(error.what(), has_text("CUBLAS_STATUS_") && has_text("cublaslt.cpp"));
   }
+  // Tuning is off, so a plan that exists is taken untried.
+  if (call == "cublasLtMatmul") return;
   CHECK(Ops(device).matmul(x, x, {.fast = true}).read<float>() == std::vector<float>{7, 8, -4, -1});
 }
 

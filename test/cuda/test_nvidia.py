@@ -38,9 +38,12 @@ def toolkit(tool: str, *words: str | Path) -> str:
 def sources() -> list[str]:
     """The suite, the language's file tests, and some random kernels."""
     files = [*SUITE.glob("*.kir"), FEATURES, *(REPOSITORY / "test/files").glob("nvidia/*.kir")]
-    files += [REPOSITORY / f"test/files/language/{name}.kir" for name in ("atomics", "names", "vectors", "warps")]
+    files += [
+        REPOSITORY / f"test/files/language/{name}.kir" for name in ("atomics", "names", "tiles", "vectors", "warps")
+    ]
     random = subprocess.check_output([os.environ["KERNSMITH_RANDOM"], "--show", "--count", "6"], text=True)
-    return [part for text in [*(file.read_text() for file in files), random] for part in text.split("//@ ---")]
+    parts = [part for text in [*(file.read_text() for file in files), random] for part in text.split("//@ ---")]
+    return [part for part in parts if "//@ error" not in part]
 
 
 @pytest.mark.parametrize("via", ROUTES)
@@ -136,6 +139,16 @@ def test_a_changed_header_of_linked_source_takes_effect(tmp_path: Path) -> None:
         (tmp_path / "m.h").write_text(f"#define M {value}")
         ran = kernsmith("run", "-", "--device", "cuda", "--link", tmp_path / "f.cu", stdin=kernel)
         assert ran.stdout == f"x = [{value}]\n"
+
+
+@pytest.mark.parametrize("via", ROUTES)
+def test_the_tile_kernel_uses_tensor_cores_and_does_not_spill(via: str, tmp_path: Path) -> None:
+    options = ["--target", "cubin", "--arch", "sm_90", "--via", via, "-o", str(tmp_path / "k.cubin")]
+    kernsmith("compile", REPOSITORY / "ops/matmul_tiles.kir", *options)
+    listing = subprocess.check_output([machine_code.NVDISASM, tmp_path / "k.cubin"], text=True)
+    assert "HMMA.16816.F32.BF16" in listing
+    assert "LDGSTS" in listing, "an asynchronous copy"
+    assert not re.search(r"\bSTL\b", listing)
 
 
 def test_stats_agree_with_the_machine_code(tmp_path: Path) -> None:

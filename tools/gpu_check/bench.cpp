@@ -12,6 +12,7 @@
 
 #include "backends/cuda/nvrtc.hpp"
 #include "backends/cuda/queue.hpp"
+#include "ops/matmul.hpp"
 #include "runtime/files.hpp"
 #include "tools/bench/workload.hpp"
 #include "tools/cli/launch.hpp"
@@ -176,6 +177,7 @@ class Benchmark {
     for (const double mean : means) fmt::print(" {:.3f} |", mean);
     fmt::print("\n\n");
     measure_launch(group.workloads.front());
+    measure_products();
   }
 
  private:
@@ -221,6 +223,34 @@ class Benchmark {
     fmt::print(
         "Queueing a launch of {} takes {:.2f} µs with Stream::launch, and {:.2f} µs with a bare cuLaunchKernel.\n",
         workload.name, best.back(), best.front());
+  }
+
+  /// The tile kernel beside cuBLASLt.
+  void measure_products() const {
+    const Device device = stream_.device();
+    const Shape shape{1, small_ ? 16 : 4096, small_ ? 16 : 4096};
+    Array values = Array::zeros(Type::BF16, shape);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values.set(i, Scalar(static_cast<int>(i * i % 8191 % 5) - 2).convert(Type::BF16));
+    const ops::Product product{
+        cli::upload(device, values), cli::upload(device, values), {}, device.allocate(Type::BF16, shape)};
+    const ops::Launcher launcher(ops::Launcher(device), stream_);
+    std::vector<std::byte> first;
+    for (const ops::Route& route : ops::fast_routes(launcher, product)) {
+      launcher.zero(product.c);
+      double best = INFINITY;
+      for (int round = 0; round < (small_ ? 1 : 10); ++round) {
+        route.run(launcher, product);
+        const Event start = stream_.record();
+        route.run(launcher, product);
+        best = std::min(best, stream_.record().milliseconds_since(start));
+      }
+      // The sums are small whole numbers, so every order of adding gives the same.
+      const std::vector<std::byte> result = cli::download(product.c).bytes;
+      if (first.empty()) first = result;
+      if (result != first) throw Error(route.name + " gives another product than the first route");
+      fmt::print("A bf16 product of side {} takes {:.3f} ms by {}.\n", shape[1], best, route.name);
+    }
   }
 
   std::filesystem::path suite_;

@@ -24,7 +24,7 @@ machine() {
   kernsmith --version && kernsmith devices --verbose | sed -n '/^cuda/,$p' | grep -A 30 '^cuda:0'
 }
 
-benchmarks() { kernsmith-gpu-bench suite ${quick:+--small}; }
+benchmarks() { KERNSMITH_TUNING_MODE=$([[ -n $quick ]] && echo off || echo on) kernsmith-gpu-bench suite ${quick:+--small}; }
 
 operations() { OPS_TEST_DEVICE=cuda KERNSMITH_TUNING_MODE=off ops_test ${quick:+compaction}; }
 
