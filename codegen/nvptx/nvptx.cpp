@@ -53,6 +53,7 @@ Generated nvptx_code(const std::vector<Kernel>& kernels, const GenerateOptions& 
   target.is_c_like = false;
   target.has_tensor_cores = architecture >= 80;
   std::vector<Lowered> lowered;
+  lowered.reserve(kernels.size());
   for (const Kernel& kernel : kernels) lowered.push_back(lower(kernel.checked(), target, options));
   name_entries(lowered, cuda_taken_names());
 

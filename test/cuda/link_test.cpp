@@ -101,7 +101,9 @@ TEST_CASE_METHOD(Tidy, "a failed link throws with its log, from either linker") 
 TEST_CASE_METHOD(Tidy, "a missing or mismatched external function is an error at its call") {
   const Setting gpus("STAND_IN_DEVICES", GENERATE("0", "1"));
   const auto via = GENERATE(CompileOptions::Via::Nvrtc, CompileOptions::Via::Llvm);
-  const auto link = [&](std::vector<LinkInput> files) { build_cubin(calls_twice(), {.via = via, .link = files}); };
+  const auto link = [&](const std::vector<LinkInput>& files) {
+    build_cubin(calls_twice(), {.via = via, .link = files});
+  };
   const auto at_call = has_text("calls.kir:3:14: error: the external function 'twice'");
   CHECK_THROWS_WITH(link({}), at_call && has_text("not defined"));
   CHECK_THROWS_WITH(link({defines("thrice")}), at_call && has_text("not defined"));

@@ -82,10 +82,13 @@ class Tokens {
     const std::size_t first = end_;
     if (at("\"")) {
       move_past("\"");
-    } else if (end_ < text_.size() && is_word_character(text_[end_++])) {
+    } else if (end_ < text_.size()) {
+      const bool is_word = is_word_character(text_[first]);
+      ++end_;
       // A directive ends at the next dot, as in `.reg.b32`; a mnemonic holds its dots.
       const bool directive = text_[first] == '.';
-      while (end_ < text_.size() && (is_word_character(text_[end_]) || at("::")) && !(directive && at("."))) {
+      while (is_word && end_ < text_.size() && (is_word_character(text_[end_]) || at("::")) &&
+             !(directive && at("."))) {
         end_ += at("::") ? 2 : 1;
       }
     }

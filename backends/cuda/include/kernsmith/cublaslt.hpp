@@ -14,6 +14,7 @@ class CublasLtError : public DeviceError {
  public:
   explicit CublasLtError(cublasStatus_t status, std::source_location where = std::source_location::current());
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the same number, in its own type
   [[nodiscard]] cublasStatus_t status() const noexcept { return static_cast<cublasStatus_t>(DeviceError::status()); }
   [[nodiscard]] const char* file() const noexcept { return where().file_name(); }
   [[nodiscard]] const char* function() const noexcept { return where().function_name(); }
