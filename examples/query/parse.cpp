@@ -138,6 +138,7 @@ class Parser {
     } else {
       // sum(x) and avg(x) share one sum.
       const Term term = expression();
+      if (term.kind == Kind::Truth) fail(function, function.text + " needs a number, not a condition");
       const auto [known, is_new] = sums_.try_emplace(text_since(first + 2), query_.sums.size());
       if (is_new) query_.sums.push_back(term);
       output.sum = known->second;

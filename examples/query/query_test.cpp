@@ -49,10 +49,10 @@ class Tests {
     check_error("select count(*) from lineitem where shipdate < date '1995-02-30'",
                 "query:1:53: error: expected a date");
     check_error("select count(*) from lineitem group by tax", "too many groups");
-    // These three are found by kernsmith's verifier.
+    check_error("select sum(tax > 0) from lineitem", "query:1:8: error: sum needs a number");
+    // These two are found by kernsmith's verifier.
     check_error("select count(*) from lineitem\nwhere tax > 0 and quantity", "query:2:");
     check_error("select sum(tax % 2) from lineitem", "query:1:16: error");
-    check_error("select sum(tax > 0) from lineitem", "select sum(tax > 0) from lineitem");
     std::cout << passed_ << " passed, " << failed_ << " failed\n";
     return failed_ == 0 ? 0 : 1;
   }

@@ -65,6 +65,17 @@ struct NumpyArray {
 
 const NumpyArray& as_numpy(nb::handle object) { return *reinterpret_cast<const NumpyArray*>(object.ptr()); }
 
+/// A contiguous buffer as an array of that framework, which keeps the buffer alive.
+template <class Framework>
+nb::object exported(const Buffer& buffer, void* data, int device_type, int device_number) {
+  const nb::capsule owner(new Buffer(buffer), [](void* held) noexcept { delete static_cast<Buffer*>(held); });
+  const std::vector<std::size_t> shape(buffer.shape().begin(), buffer.shape().end());
+  const nb::dlpack::dtype dtype{static_cast<std::uint8_t>(code_of(buffer.type())),
+                                static_cast<std::uint8_t>(8 * size_of(buffer.type())), 1};
+  return nb::ndarray<Framework>(data, shape.size(), shape.data(), owner, nullptr, dtype, device_type, device_number)
+      .cast();
+}
+
 std::size_t checked_rank(std::size_t rank) {
   if (rank >= 1 && rank <= Layout::most_axes) return rank;
   throw ArgumentError("it has " + std::to_string(rank) + " axes, and a buffer has 1 to 8");
@@ -186,11 +197,20 @@ nb::object to_numpy(const Buffer& buffer) {
                    [](std::uint32_t half) { return half << 16; });
     return to_numpy(wide);
   }
-  const nb::capsule owner(new Buffer(buffer), [](void* held) noexcept { delete static_cast<Buffer*>(held); });
-  const std::vector<std::size_t> shape(buffer.shape().begin(), buffer.shape().end());
-  const nb::dlpack::dtype dtype{static_cast<std::uint8_t>(code_of(buffer.type())),
-                                static_cast<std::uint8_t>(8 * size_of(buffer.type())), 1};
-  return nb::ndarray<nb::numpy>(buffer.host_data(), shape.size(), shape.data(), owner, nullptr, dtype).cast();
+  return exported<nb::numpy>(buffer, buffer.host_data(), nb::device::cpu::value, 0);
+}
+
+nb::object to_dlpack(const Buffer& buffer) {
+  if (buffer.is_on_host()) return exported<nb::array_api>(buffer, buffer.host_data(), nb::device::cpu::value, 0);
+  const std::string id = buffer.device().info().id;
+#ifdef KERNSMITH_WITH_CUDA
+  // Every call waits for its launch, so no work on the buffer is left for the consumer's stream to wait for.
+  if (id.starts_with("cuda:")) {
+    void* data = reinterpret_cast<void*>(cuda_pointer(buffer));
+    return exported<nb::array_api>(buffer, data, nb::device::cuda::value, std::stoi(id.substr(5)));
+  }
+#endif
+  throw nb::buffer_error(("DLPack cannot share the memory of " + id + "; use numpy()").c_str());
 }
 
 void wait_for_default_cuda_stream([[maybe_unused]] const Device& device) {

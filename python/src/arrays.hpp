@@ -85,6 +85,9 @@ Buffer copy_to(const Device& device, const Buffer& from);
 /// Shares a buffer that is on the host, and copies any other. NumPy has no bf16, so that becomes float32.
 nb::object to_numpy(const Buffer& buffer);
 
+/// An object with DLPack's methods, which shares a buffer of the host or of a CUDA device.
+nb::object to_dlpack(const Buffer& buffer);
+
 /// Lets the work that other libraries have queued for their tensors end.
 void wait_for_default_cuda_stream(const Device& device);
 

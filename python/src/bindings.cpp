@@ -128,7 +128,12 @@ void bind_runtime(nb::module_& core) {
       .def_prop_ro("shape", [](const Buffer& buffer) { return nb::tuple(nb::cast(buffer.shape())); })
       .def_prop_ro("type", [](const Buffer& buffer) { return to_string(buffer.type()); })
       .def_prop_ro("device", [](const Buffer& buffer) { return buffer.device().info().id; })
-      .def("numpy", to_numpy);
+      .def("numpy", to_numpy)
+      .def("__array__", [](const Buffer& buffer, const nb::args& options,
+                           const nb::kwargs& named) { return to_numpy(buffer).attr("__array__")(*options, **named); })
+      .def("__dlpack__",
+           [](const Buffer& buffer, const nb::kwargs& named) { return to_dlpack(buffer).attr("__dlpack__")(**named); })
+      .def("__dlpack_device__", [](const Buffer& buffer) { return to_dlpack(buffer).attr("__dlpack_device__")(); });
   core.def(
       "to_device",
       [](nb::handle array, const std::string& device) {

@@ -221,6 +221,10 @@ Callable::Callable(const Module& module, const std::string& name, const std::str
       compiled(device.compile(module, name, {.unchecked = unchecked})),
       runs_on_host_(device.info().backend == "cpu" || device.info().backend == "ref"),
       recent_(compiled.kernel().parameters().size()) {
+  device.set_print_handler([](std::string_view text) {
+    const nb::gil_scoped_acquire acquire;
+    PySys_FormatStdout("%s", std::string(text).c_str());
+  });
   const std::vector<Parameter>& parameters = compiled.kernel().parameters();
   for (std::size_t i = 0; i < parameters.size(); ++i)
     (parameters[i].access == Access::Out ? outputs_ : inputs_).push_back(i);

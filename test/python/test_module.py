@@ -28,7 +28,7 @@ def floats(*values: float) -> Array:
 class OnlyDLPack:
     """An array of some other library."""
 
-    def __init__(self, inner: Array) -> None:
+    def __init__(self, inner: Array | ks.Buffer) -> None:
         self.inner = inner
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -66,6 +66,23 @@ def test_buffers_stay_on_the_device(device: str) -> None:
     copy = COPY.kernel(device=device)
     result = copy(copy(ks.to_device(floats(1, 2, 3, 4)[::2], device)))
     assert (result.shape, result.type, result.device, result.numpy().tolist()) == ((2,), "f32", device, [1, 3])
+
+
+@every_device
+def test_buffers_go_to_other_libraries(device: str) -> None:
+    buffer = ks.to_device(floats(1, 2), device)
+    assert np.asarray(buffer, np.int8).tolist() == [1, 2]
+    if device.startswith("opencl"):
+        with pytest.raises(BufferError):
+            buffer.__dlpack__()
+    else:
+        SAXPY.kernel(device=device)(1, floats(5, 5), OnlyDLPack(buffer))
+        assert buffer.numpy().tolist() == [6, 7]
+
+
+def test_a_kernel_prints_to_sys_stdout(capsys: pytest.CaptureFixture[str]) -> None:
+    ks.parse('kernel k(n: i32) block(1) grid(1) { print("{}%s é", n); }').kernel()(3)
+    assert capsys.readouterr().out == "3%s é\n"
 
 
 def test_nothing_is_copied_on_the_cpu() -> None:
