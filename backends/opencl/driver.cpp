@@ -60,6 +60,15 @@ bool is_for_another_device(const LinkInput& input) {
          std::ranges::any_of(endings, [&](std::string_view ending) { return input.name.ends_with(ending); });
 }
 
+/// A manifest has the code but not the kernel's body, so nothing is known of where its barriers stand.
+bool has_unseen_barriers(const runtime::Binary& binary, const Kernel& kernel) {
+  const auto meets = [](const ir::Inst& inst) {
+    return ir::info(inst.op).effect == ir::Effect::BlockWide || ir::info(inst.op).effect == ir::Effect::WarpWide;
+  };
+  return binary.format == source_format && binary.code.find("barrier(CLK_") != std::string::npos &&
+         std::ranges::none_of(kernel.checked().body.insts, meets);
+}
+
 bool has_word(std::string_view text, std::string_view word) {
   const auto is_in_name = [&](std::size_t at) {
     return at < text.size() && (std::isalnum(static_cast<unsigned char>(text[at])) != 0 || text[at] == '_');
@@ -251,7 +260,8 @@ std::unique_ptr<runtime::Executable> Driver::load(runtime::Binary& binary, const
   auto code = std::make_unique<Executable>();
   code->program = make_program(binary, build);
   std::string options = build_options_;
-  if (is_pocl(device_) && confuses_pocl(build.kernel.checked(), !binary.interface.fault_sites.empty())) {
+  if (is_pocl(device_) && (has_unseen_barriers(binary, build.kernel) ||
+                           confuses_pocl(build.kernel.checked(), !binary.interface.fault_sites.empty()))) {
     options += " -cl-opt-disable";
   }
   cl_int status = clBuildProgram(code->program(), 1, &device_(), options.c_str(), nullptr, nullptr);

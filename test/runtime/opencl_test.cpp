@@ -5,6 +5,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include "runtime/native.hpp"
 #include "support.hpp"
 
 namespace kernsmith::test {
@@ -106,6 +107,17 @@ TEST_CASE("external functions are linked as source, and a failed build has its l
   const Buffer y = device.zeros(Type::I32, {1});
   linking("\xEF\xBB\xBFint triple(int x) {\r\n  return 3 * x;\r\n}")(y);
   CHECK(y.read<int>() == Ints{42});
+}
+
+TEST_CASE("on PoCL, barriers that come without their kernel's body are not optimised", "[opencl]") {
+  const Device device = open_device();
+  const cl::Platform platform(cl::Device(opencl_device(device), true).getInfo<CL_DEVICE_PLATFORM>());
+  const CompiledKernel kernel = runtime::load_precompiled(
+      device, Module::parse("kernel k() block(2) {}").kernel(),
+      {{{.kernel = "k", .entry = "k"}, "opencl", "kernel void k() { barrier(CLK_LOCAL_MEM_FENCE); }"}});
+  const std::string report = Theirs::described(cl::Program(opencl_program(kernel), true));
+  CHECK((report.find("-cl-opt-disable") != std::string::npos) ==
+        (platform.getInfo<CL_PLATFORM_NAME>() == "Portable Computing Language"));
 }
 
 TEST_CASE("arrays and arguments that are too large for the driver are refused", "[opencl]") {
