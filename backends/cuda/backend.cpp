@@ -9,9 +9,6 @@
 namespace kernsmith::cuda {
 namespace {
 
-/// A thread has 512 KiB of local memory, of which spills and calls take a little.
-constexpr std::int64_t most_private_bytes = std::int64_t{500} << 10;
-
 DeviceInfo describe_gpu(int ordinal) {
   CUdevice device = 0;
   KS_CUDA(cuDeviceGet, &device, ordinal);

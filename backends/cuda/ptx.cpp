@@ -88,6 +88,13 @@ Ptx make_ptx(std::vector<Kernel> kernels, const Route& route, const CompileOptio
   if (!route.through_nvrtc) return {codegen::nvptx_code(kernels, generate, route.arch.number)};
 
   codegen::Generated source = codegen::cuda_source(kernels, generate);
+  for (const ir::Interface& kernel : source.kernels) {
+    // NVRTC would spend minutes and gigabytes on such an array, before anything else refused it.
+    if (kernel.private_bytes <= most_private_bytes) continue;
+    throw DeviceError(fmt::format(
+        "CUDA cannot run kernel '{}': its private arrays need {} bytes for each thread, and a GPU allows {}",
+        kernel.kernel, kernel.private_bytes, most_private_bytes));
+  }
   NvrtcOutput output =
       compile_with_nvrtc(source.code, "kernels.cu", nvrtc_flags(kernels, source, route.arch, generate.line_info));
   return {{std::move(output.ptx), std::move(source.kernels)}, std::move(source.code), std::move(output.log)};

@@ -11,6 +11,9 @@
 /// From kernels to PTX, by either route. None of this needs CUDA's headers.
 namespace kernsmith::cuda {
 
+/// A thread has 512 KiB of local memory, of which spills and calls take a little.
+inline constexpr std::int64_t most_private_bytes = std::int64_t{500} << 10;
+
 /// Such as sm_90 or sm_90a.
 struct Architecture {
   int number = 75;
