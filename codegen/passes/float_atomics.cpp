@@ -24,7 +24,7 @@ class AtomicLowerer : public Rewriter {
     const Type bits = unsigned_type(old.type);
     const auto on_bits = [&](Op atomic, std::initializer_list<Id> values) {
       Inst inst{.op = atomic, .type = bits, .args = indices, .target = map[old.target]};
-      inst.args.insert(inst.args.end(), values);
+      inst.args.insert(inst.args.end(), values.begin(), values.end());
       return add(std::move(inst));
     };
     const Id seen = var(on_bits(Op::AtomicLoad, {}), "seen");

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/sources.hpp"
+#include "ir/typed/operands.hpp"
 #include "ir/typed/ops.hpp"
 
 namespace kernsmith::ir {
@@ -21,7 +22,7 @@ inline constexpr Id none = ~Id{0};
 struct Inst {
   Op op = Op::Const;
   Type type = Type::I32;  ///< Of the value; of the element for a variable, an array and any access.
-  std::vector<Id> args;
+  Operands args;
   std::uint64_t imm = 0;
   Id target = none;
   std::array<BodyId, 2> bodies{none, none};
