@@ -53,7 +53,7 @@ def try_program(language: str, text: str) -> None:
         REPOSITORY / "tools/c_api/include",
     ]
     libraries = Path(os.environ["BUILD_FOLDER"]) / "lib"
-    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lkernsmith"]
+    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lkernsmith", "-lOpenCL"]
     run(compiler, f"-std={standard}", "-Wall", "-Werror", *(f"-I{f}" for f in folders), f"example.{language}", *linking)
     output = run("./a.out")
     for said in re.findall(r"(?://|/\*) Prints: (.*?)(?: \*/)?$", text, re.MULTILINE):

@@ -20,7 +20,8 @@ def one_module() -> str:
 
 
 def parts_of(file: Path) -> list[str]:
-    return [part for part in file.read_text().split("//@ ---") if "import" not in part and "1000000000" not in part]
+    unfit = ("import", "1000000000", "//@ error")
+    return [part for part in file.read_text().split("//@ ---") if not any(word in part for word in unfit)]
 
 
 def accept(*command: str | Path) -> None:

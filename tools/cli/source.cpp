@@ -44,8 +44,7 @@ Module SourceOptions::load() const {
 
 std::pair<std::string, std::string> split_assignment(const std::string& word, const std::string& form) {
   const std::size_t equals = word.find('=');
-  if (equals == std::string::npos || equals == 0)
-    throw UsageError("expected " + form + ", but got " + ir::quote(word));
+  if (equals == std::string::npos || equals == 0) throw UsageError("expected " + form + ", but got " + ir::quote(word));
   return {word.substr(0, equals), word.substr(equals + 1)};
 }
 

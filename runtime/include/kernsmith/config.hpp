@@ -82,8 +82,8 @@ class Config {
   } print;
   struct {
     TuningMode mode = TuningMode::On;
-    std::int64_t budget_ms = 10'000; ///< For one kernel and class of shapes.
-    std::filesystem::path choices;  ///< A file of exported choices to start from.
+    std::int64_t budget_ms = 10'000;  ///< For one kernel and class of shapes.
+    std::filesystem::path choices;    ///< A file of exported choices to start from.
   } tuning;
   struct {
     ChannelConfig<LogLevel> streaming;
