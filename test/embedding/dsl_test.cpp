@@ -90,7 +90,9 @@ TEST_CASE("a Value is computed once, and a Var and a condition each time") {
           n = copy;
           y[2] = n;
           Value power = old;
-          for (int i = 0; i < 3; ++i) power = power * power;
+          power = power * power;
+          power = power * power;
+          power = power * power;
           y[3] = power;
         }) == std::vector{1, 8, 24, 1679616});
 }

@@ -1,10 +1,7 @@
 // Shows when generated code changes. `tools/dev golden` accepts the change; other tests show that the code is right.
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
-#include <fstream>
-#include <sstream>
-
-#include <dtl/dtl.hpp>
 
 #include <kernsmith/module.hpp>
 
@@ -17,22 +14,15 @@ using namespace kernsmith;
 
 namespace {
 
-std::vector<std::string> lines_of(std::istream&& in) {
-  std::vector<std::string> lines;
-  for (std::string line; std::getline(in, line);) lines.push_back(line);
-  return lines;
-}
-
 void check_golden(const std::string& name, const std::string& text) {
   const std::string path = "test/golden/expected/" + name;
   if (std::getenv("KERNSMITH_UPDATE_GOLDEN") != nullptr) runtime::replace_file(path, text);
-  dtl::Diff<std::string> diff(lines_of(std::ifstream(path)), lines_of(std::istringstream(text)));
-  diff.compose();
-  diff.composeUnifiedHunks();
-  std::ostringstream changes;
-  diff.printUnifiedFormat(changes);
-  INFO(path << " differs. If that is meant, run tools/dev golden.\n" << changes.str());
-  CHECK(diff.getEditDistance() == 0);
+  // NOLINTNEXTLINE(bugprone-command-processor): the names are this file's own.
+  FILE* diff = popen(("diff -u " + path + " -").c_str(), "w");
+  REQUIRE(diff != nullptr);
+  std::fwrite(text.data(), 1, text.size(), diff);
+  INFO(path << " differs, as shown above. If that is meant, run tools/dev golden.");
+  CHECK(pclose(diff) == 0);
 }
 
 const std::filesystem::path suite = "tools/bench/suite";
