@@ -65,7 +65,9 @@ constexpr const char* on_halves = R"(  const auto pack = [](unsigned low, unsign
 
 // The instruction numbers the summed axis in another way, but alike in both tiles, and whole sums have no order.
 constexpr const char* on_bytes =
-    R"(  const auto pack = [](unsigned w, unsigned x, unsigned y, unsigned z) { return w | x << 8 | y << 16 | z << 24; };
+    R"(  const auto pack = [](unsigned char w, unsigned char x, unsigned char y, unsigned char z) {
+    return w | x << 8 | y << 16 | (unsigned)z << 24;
+  };
   asm volatile("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
                : "+r"(c0), "+r"(c1), "+r"(c2), "+r"(c3)
                : "r"(pack(a0, a1, a4, a5)), "r"(pack(a2, a3, a6, a7)), "r"(pack(b0, b1, b2, b3)));)";
@@ -79,7 +81,7 @@ Spelling cuda_tile_operation(const Function& function, const Inst& inst) {
   const Type element = function[inst.args[0]].type;
   const bool is_whole = element == Type::I8;
   const std::string_view name = to_string(element);
-  const char* widen = is_whole ? "const unsigned wide = (signed char)x;"
+  const char* widen = is_whole ? "const unsigned wide = x;"
                       : element == Type::F16
                           ? "float wide;\n    asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(wide) : \"h\"(x));"
                           : "const float wide = __uint_as_float((unsigned)x << 16);";
@@ -89,7 +91,7 @@ Spelling cuda_tile_operation(const Function& function, const Inst& inst) {
   return {pattern + ")",
           fmt::format(multiply_helper, fmt::arg("name", name), fmt::arg("result", is_whole ? "int" : "float"),
                       fmt::arg("sum", is_whole ? "unsigned" : "float"),
-                      fmt::arg("element", is_whole ? "unsigned char" : "unsigned short"), fmt::arg("widen", widen),
+                      fmt::arg("element", is_whole ? "signed char" : "unsigned short"), fmt::arg("widen", widen),
                       fmt::arg("tensor_core", is_whole ? std::string(on_bytes) : fmt::format(on_halves, name)))};
 }
 
