@@ -19,14 +19,15 @@ struct Generated {
 /// keeps a product and a sum apart.
 Generated cuda_source(const std::vector<Kernel>& kernels, const GenerateOptions& options);
 
-/// How OpenCL C gets division and square roots of f32 that round correctly.
-enum class F32Rounding : std::uint8_t {
-  ByOption,    ///< It is built with `-cl-fp32-correctly-rounded-divide-sqrt`.
-  ThroughF64,  ///< For a device that lacks the option.
+/// What one OpenCL driver needs, beyond the text that suits any.
+struct OpenClQuirks {
+  /// It lacks `-cl-fp32-correctly-rounded-divide-sqrt`, so those two are worked out in f64.
+  bool rounds_through_f64 = false;
+  /// See Target. The kernel's `reqd_work_group_size` then tells how to launch it.
+  bool avoids_barriers = false;
 };
 
 /// To be built with `-cl-std=CL1.2`.
-Generated opencl_source(const std::vector<Kernel>& kernels, const GenerateOptions& options,
-                        F32Rounding rounding = F32Rounding::ByOption);
+Generated opencl_source(const std::vector<Kernel>& kernels, const GenerateOptions& options, OpenClQuirks quirks = {});
 
 }  // namespace kernsmith::codegen

@@ -104,11 +104,13 @@ class Pipeline {
       step("make_async_copies", remove_dead_code(make_async_copies(body_, kernel_.signature)));
     }
     if (target_.runs_blocks_as_loops) {
-      step("confine_exits", confine_exits(body_, block()));
+      step("confine_exits", confine_exits(body_));
       step("remove_dead_code", remove_dead_code(body_));
     } else {
       count_array_bytes(body_, interface_);
     }
+    // An external function may ask the target which thread calls it.
+    if (target_.avoids_barriers && has(Op::Barrier) && !has(Op::CallExtern)) serialise();
 
     describe_needs(body_, *kernel_.sources, interface_);
     return {std::move(body_), std::move(interface_), block_, joined_blocks_};
@@ -149,8 +151,7 @@ class Pipeline {
   void reshape_for_cpu() {
     tidy();
     if (suits_one_thread_at_a_time(body_, block())) {
-      step("serialise_threads", serialise_threads(body_, block()));
-      block_ = {1, 1, 1};
+      serialise();
       return lower_loops();
     }
     if (!options_.variant.large && !options_.variant.split_grid)
@@ -177,6 +178,12 @@ class Pipeline {
       }
     }
     lower_loops();
+  }
+
+  void serialise() {
+    step("serialise_threads", serialise_threads(body_, block()));
+    block_ = {1, 1, 1};
+    tidy();
   }
 
   void lower_loops() {

@@ -21,6 +21,8 @@ struct Target {
   bool is_c_like = false;
   /// The CPU: a failed CheckIndex or Assert stops the block. Elsewhere they become Guard and Report.
   bool runs_blocks_as_loops = false;
+  /// A kernel with barriers is made into one whose block is a single thread, which does the work of all.
+  bool avoids_barriers = false;
   int lanes = 1;  ///< Of the CPU's vectors.
   bool has_warps = false;
   bool has_float_atomic_add = false;
@@ -43,7 +45,7 @@ inline constexpr std::int64_t most_static_shared_bytes = 48 << 10;
 struct Lowered {
   ir::Function body;
   ir::Interface interface;  ///< All but `entry`, and what only the target knows.
-  Dim3 block;               ///< The kernel's own, but on the CPU.
+  Dim3 block;               ///< The kernel's own, unless blocks were joined or threads serialised.
   int joined_blocks = 1;    ///< Of the kernel's, along x, that one such block stands for.
 };
 

@@ -7,7 +7,6 @@
 
 #include <fmt/core.h>
 
-#include "backends/opencl/pocl.hpp"
 #include "backends/opencl/queue.hpp"
 #include "codegen/generated.hpp"
 #include "ir/spelling.hpp"
@@ -40,9 +39,10 @@ std::string build_options_for(const cl::Device& device) {
                      has_rounding_option(device) ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
-bool is_pocl(const cl::Device& device) {
+/// For the CPU, PoCL turns barriers into loops over the work-items, and gets about one kernel in forty of ours wrong.
+bool mishandles_barriers(const cl::Device& device) {
   const cl::Platform platform(query<CL_DEVICE_PLATFORM>(device));
-  return platform.getInfo<CL_PLATFORM_NAME>() == "Portable Computing Language";
+  return is_cpu(device) && platform.getInfo<CL_PLATFORM_NAME>() == "Portable Computing Language";
 }
 
 std::int64_t default_stack_bytes() {
@@ -58,15 +58,6 @@ bool is_for_another_device(const LinkInput& input) {
   constexpr std::string_view endings[] = {".ptx", ".cubin", ".fatbin", ".cu", ".a", ".o", ".so"};
   return input.contents.starts_with("\177ELF") ||
          std::ranges::any_of(endings, [&](std::string_view ending) { return input.name.ends_with(ending); });
-}
-
-/// A manifest has the code but not the kernel's body, so nothing is known of where its barriers stand.
-bool has_unseen_barriers(const runtime::Binary& binary, const Kernel& kernel) {
-  const auto meets = [](const ir::Inst& inst) {
-    return ir::info(inst.op).effect == ir::Effect::BlockWide || ir::info(inst.op).effect == ir::Effect::WarpWide;
-  };
-  return binary.format == source_format && binary.code.find("barrier(CLK_") != std::string::npos &&
-         std::ranges::none_of(kernel.checked().body.insts, meets);
 }
 
 bool has_word(std::string_view text, std::string_view word) {
@@ -203,11 +194,11 @@ std::string Driver::fingerprint(const CompileOptions& /*options*/) const {
 }
 
 runtime::Binary Driver::compile(const runtime::Build& build) {
-  using codegen::F32Rounding;
-  const bool detours = !has_rounding_option(device_) && info().has_f64 && !build.kernel.is_fast();
+  const codegen::OpenClQuirks quirks{
+      .rounds_through_f64 = !has_rounding_option(device_) && info().has_f64 && !build.kernel.is_fast(),
+      .avoids_barriers = mishandles_barriers(device_)};
   codegen::Generated generated =
-      codegen::opencl_source({build.kernel}, {.variant = build.variant, .line_info = build.options.line_info},
-                             detours ? F32Rounding::ThroughF64 : F32Rounding::ByOption);
+      codegen::opencl_source({build.kernel}, {.variant = build.variant, .line_info = build.options.line_info}, quirks);
   return {.interface = std::move(generated.kernels[0]), .format = source_format, .code = std::move(generated.code)};
 }
 
@@ -260,10 +251,9 @@ std::unique_ptr<runtime::Executable> Driver::load(runtime::Binary& binary, const
   auto code = std::make_unique<Executable>();
   code->program = make_program(binary, build);
   std::string options = build_options_;
-  if (is_pocl(device_) && (has_unseen_barriers(binary, build.kernel) ||
-                           confuses_pocl(build.kernel.checked(), !binary.interface.fault_sites.empty()))) {
+  // Barriers are left in text that comes from a manifest, or that calls external functions. Most survive this way.
+  if (mishandles_barriers(device_) && binary.source.find("barrier(CLK_") != std::string::npos)
     options += " -cl-opt-disable";
-  }
   cl_int status = clBuildProgram(code->program(), 1, &device_(), options.c_str(), nullptr, nullptr);
   binary.log = code->program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_);
   binary.log.erase(binary.log.find_last_not_of(" \n") + 1);
@@ -276,8 +266,10 @@ std::unique_ptr<runtime::Executable> Driver::load(runtime::Binary& binary, const
 
   std::size_t most_threads = 0;
   check(code->kernel.getWorkGroupInfo(device_, CL_KERNEL_WORK_GROUP_SIZE, &most_threads), "clGetKernelWorkGroupInfo");
-  const std::int64_t threads = build.kernel.checked().signature.block_threads();
-  if (std::cmp_greater(threads, most_threads)) {
+  code->group = code->kernel.getWorkGroupInfo<CL_KERNEL_COMPILE_WORK_GROUP_SIZE>(device_);
+  if (code->group[0] == 0) std::ranges::copy(build.kernel.checked().signature.block, code->group.begin());
+  const std::size_t threads = code->group[0] * code->group[1] * code->group[2];
+  if (threads > most_threads) {
     refuse(build.kernel, fmt::format("its block has {} threads, and the driver allows it {}", threads, most_threads));
   }
 

@@ -51,20 +51,17 @@ void Queue::enqueued(cl_int status, const char* call, std::source_location where
 
 void Queue::launch(const runtime::Launch& launch) {
   const auto& code = static_cast<const Executable&>(launch.executable);
-  std::array<std::size_t, 3> local{};
+
   std::array<std::size_t, 3> global{};
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    local[axis] = launch.block[axis];
-    global[axis] = launch.grid[axis] * launch.block[axis];
-  }
+  for (std::size_t axis = 0; axis < 3; ++axis) global[axis] = launch.grid[axis] * code.group[axis];
   cl::Event event;
   std::unique_lock setting(code.mutex);
   for (cl_uint i = 0; i < launch.slots.size(); ++i) {
     check(clSetKernelArg(code.kernel(), i, argument_bytes(launch.interface.slots[i]), &launch.slots[i]),
           "clSetKernelArg");
   }
-  const cl_int status =
-      clEnqueueNDRangeKernel(queue_(), code.kernel(), 3, nullptr, global.data(), local.data(), 0, nullptr, &event());
+  const cl_int status = clEnqueueNDRangeKernel(queue_(), code.kernel(), 3, nullptr, global.data(), code.group.data(), 0,
+                                               nullptr, &event());
   setting.unlock();
   enqueued(status, "clEnqueueNDRangeKernel");
   const std::scoped_lock lock(mutex_);

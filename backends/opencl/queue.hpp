@@ -15,6 +15,8 @@ std::size_t argument_bytes(const ir::Slot& slot);
 struct Executable final : runtime::Executable {
   cl::Program program;
   cl::Kernel kernel;
+  /// The work-items that run one block: its threads, or a single one that does the work of all.
+  std::array<std::size_t, 3> group{};
   /// A kernel object holds its arguments, so one thread at a time may set them and enqueue it.
   mutable std::mutex mutex;
 };

@@ -94,10 +94,10 @@ class Cuda final : public Dialect {
   }
 
   [[nodiscard]] std::string preamble(const std::vector<Interface>& /*kernels*/) const override { return ""; }
-  [[nodiscard]] std::string kernel_prefix(const Signature& signature) const override {
+  [[nodiscard]] std::string kernel_prefix(const Dim3& block) const override {
     std::string prefix = "extern \"C\" __global__ void";
-    if (!needs_launch_bounds(signature)) return prefix;
-    return fmt::format("{} __launch_bounds__({})", prefix, signature.block_threads());
+    if (!needs_launch_bounds(block)) return prefix;
+    return fmt::format("{} __launch_bounds__({})", prefix, block[0] * block[1] * block[2]);
   }
   [[nodiscard]] std::string_view fast_prologue() const override { return ""; }
   [[nodiscard]] std::string_view helper_prefix() const override { return "static __device__ __forceinline__ "; }

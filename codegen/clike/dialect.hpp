@@ -35,7 +35,7 @@ class Dialect {
 
   [[nodiscard]] virtual std::string preamble(const std::vector<ir::Interface>& kernels) const = 0;
   /// All that goes before the kernel's name.
-  [[nodiscard]] virtual std::string kernel_prefix(const ir::Signature& signature) const = 0;
+  [[nodiscard]] virtual std::string kernel_prefix(const Dim3& block) const = 0;
   /// The first lines of the body of a `fast` kernel.
   [[nodiscard]] virtual std::string_view fast_prologue() const = 0;
   [[nodiscard]] virtual std::string_view helper_prefix() const = 0;
@@ -66,7 +66,7 @@ bool is_sole_way_in(const Lowered& kernel, std::size_t slot);
 
 /// Whether ptxas must be told the block's size to fit its registers. 256 threads fit in any case, and a bound would
 /// only tempt it to use more.
-inline bool needs_launch_bounds(const ir::Signature& signature) { return signature.block_threads() > 256; }
+inline bool needs_launch_bounds(const Dim3& block) { return block[0] * block[1] * block[2] > 256; }
 
 /// A file's name without what ptxas cannot read in a string, escaped or not.
 std::string name_for_lines(const ir::SourceFile& file);

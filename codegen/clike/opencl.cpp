@@ -39,11 +39,13 @@ float ks_rounded_sqrt(float a) { return (float)sqrt((double)a); }
 
 class OpenCl final : public Dialect {
  public:
-  explicit OpenCl(F32Rounding rounding) : rounding_(rounding) {}
+  explicit OpenCl(OpenClQuirks quirks) : quirks_(quirks) {}
 
   [[nodiscard]] std::string_view language() const override { return "OpenCL C 1.2"; }
   [[nodiscard]] Target target() const override {
-    return {.is_c_like = true, .approximates = {Op::Rsqrt, Op::Exp, Op::Exp2, Op::Log, Op::Log2, Op::Sin, Op::Cos}};
+    return {.is_c_like = true,
+            .avoids_barriers = quirks_.avoids_barriers,
+            .approximates = {Op::Rsqrt, Op::Exp, Op::Exp2, Op::Log, Op::Log2, Op::Sin, Op::Cos}};
   }
   [[nodiscard]] std::string_view taken_names() const override { return taken[0][1]; }
 
@@ -56,7 +58,7 @@ class OpenCl final : public Dialect {
 
   [[nodiscard]] Spelling operation(const Function& function, const Inst& inst) const override {
     if (is_atomic(inst.op)) return atomic(function[inst.target], inst);
-    if (rounding_ == F32Rounding::ThroughF64 && inst.type == Type::F32) {
+    if (quirks_.rounds_through_f64 && inst.type == Type::F32) {
       if (inst.op == Op::Div) return {"ks_rounded_divide({0}, {1})", through_f64_helper};
       if (inst.op == Op::Sqrt) return {"ks_rounded_sqrt({0})", through_f64_helper};
     }
@@ -101,9 +103,8 @@ class OpenCl final : public Dialect {
     }
     return text + "\n";
   }
-  [[nodiscard]] std::string kernel_prefix(const Signature& signature) const override {
-    return fmt::format("kernel __attribute__((reqd_work_group_size({}, {}, {}))) void", signature.block[0],
-                       signature.block[1], signature.block[2]);
+  [[nodiscard]] std::string kernel_prefix(const Dim3& block) const override {
+    return fmt::format("kernel __attribute__((reqd_work_group_size({}, {}, {}))) void", block[0], block[1], block[2]);
   }
   [[nodiscard]] std::string_view fast_prologue() const override { return "#pragma OPENCL FP_CONTRACT ON\n"; }
   [[nodiscard]] std::string_view helper_prefix() const override { return "static "; }
@@ -134,13 +135,13 @@ class OpenCl final : public Dialect {
                         names[static_cast<int>(inst.op) - static_cast<int>(Op::AtomicLoad)], cast, values)};
   }
 
-  F32Rounding rounding_;
+  OpenClQuirks quirks_;
 };
 
 }  // namespace
 
-Generated opencl_source(const std::vector<Kernel>& kernels, const GenerateOptions& options, F32Rounding rounding) {
-  return print_source(OpenCl(rounding), kernels, options);
+Generated opencl_source(const std::vector<Kernel>& kernels, const GenerateOptions& options, OpenClQuirks quirks) {
+  return print_source(OpenCl(quirks), kernels, options);
 }
 
 }  // namespace kernsmith::codegen

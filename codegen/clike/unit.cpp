@@ -58,7 +58,7 @@ std::string print_kernel(Unit& unit, const CheckedKernel& kernel, Lowered& lower
   std::string text;
   if (interface.shared_is_dynamic)
     text += fmt::format("// Launch it with {} bytes of dynamic shared memory.\n", interface.shared_bytes);
-  text += filled(dialect.kernel_prefix(kernel.signature) + "\n" + interface.entry + "(", parameters);
+  text += filled(dialect.kernel_prefix(lowered.block) + "\n" + interface.entry + "(", parameters);
   return text + ") {\n" + std::string(kernel.fast ? dialect.fast_prologue() : "") + body + "}\n";
 }
 

@@ -42,7 +42,7 @@ struct Plan::Profile {
 Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const Variant& variant, bool frugal)
     : function(function),
       uniformity(function, block),
-      is_joint(find_joint(function, uniformity)),
+      is_joint(find_joint(function)),
       recomputed(function.insts.size()),
       is_kept(function.insts.size()),
       may_live_in_registers(function.insts.size()),

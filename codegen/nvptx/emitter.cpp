@@ -68,7 +68,7 @@ class Emitter {
     function_->setCallingConv(llvm::CallingConv::PTX_Kernel);
     function_->setConvergent();
     function_->setDoesNotThrow();
-    if (needs_launch_bounds(kernel_.signature)) require_block(*function_, kernel_.signature.block);
+    if (needs_launch_bounds(kernel_.signature.block)) require_block(*function_, kernel_.signature.block);
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       if (interface_.slots[i].kind == Slot::Kind::FaultRecord) fault_record_ = function_->getArg(i);
       if (interface_.slots[i].kind == Slot::Kind::Buffer && is_sole_way_in(lowered_, i)) {

@@ -13,7 +13,7 @@ class Sweeper : public Rewriter {
       : Rewriter(function),
         live_(in.insts.size()),
         is_left_early_(in.insts.size()),
-        parent_(in.insts.size(), none),
+        parent_(parents(in)),
         first_follower_(in.insts.size(), none),
         next_follower_(in.insts.size(), none) {
     for (Id id = 0; id < in.insts.size(); ++id) classify(id);
@@ -45,10 +45,7 @@ class Sweeper : public Rewriter {
 
   void classify(Id id) {
     const Inst& inst = in[id];
-    for (const BodyId body : inst.bodies) {
-      if (body == none) continue;
-      for (const Id inner : in.bodies[body]) parent_[inner] = id;
-    }
+
     if (inst.op == Op::Yield) {
       if (in[parent_[id]].op == Op::While) follow(parent_[id], id);
     } else if (inst.op == Op::Break || inst.op == Op::Continue) {

@@ -1,4 +1,4 @@
-// Questions about loops that several passes ask.
+// Questions about loops and nesting that several passes ask.
 
 #include <algorithm>
 #include <unordered_map>
@@ -104,6 +104,17 @@ std::optional<std::int64_t> constant_trips(const Function& function, Id loop, st
   const auto [first, limit, step] = bounds;
   const Int128 trips = step > 0 && limit > first ? (limit - first + step - 1) / step : 0;
   return trips <= most ? std::optional(static_cast<std::int64_t>(trips)) : std::nullopt;
+}
+
+std::vector<Id> parents(const Function& function) {
+  std::vector<Id> parent(function.insts.size(), none);
+  for (Id id = 0; id < parent.size(); ++id) {
+    for (const BodyId body : function[id].bodies) {
+      if (body == none) continue;
+      for (const Id inner : function.bodies[body]) parent[inner] = id;
+    }
+  }
+  return parent;
 }
 
 std::vector<bool> holds_barrier(const Function& function) {

@@ -80,7 +80,7 @@ int blocks_worth_joining(const Function& function, const Dim3& block, int lanes)
 Function join_blocks(const Function& function, const Dim3& block);
 /// Whether the time goes to loops of uneven length that do little but gather, where vectors lose.
 bool suits_one_thread_at_a_time(const Function& function, const Dim3& block);
-/// Makes the kernel one for a block of one thread, which loops over those that there were.
+/// Makes the kernel one for a block of one thread, which loops over those that there were. It takes no warp operations.
 Function serialise_threads(const Function& function, const Dim3& block);
 
 /// Makes a block's threads take each step of a strided loop together, so that they walk memory in order.
@@ -94,14 +94,17 @@ enum class Guess : std::uint8_t {
 /// side will be rare, and else 2.
 Function speculate(const Function& function, const Dim3& block, Guess guess);
 
-/// For each instruction, whether all threads of the block must pass it as one: a barrier, a uniform exit from what
-/// holds one, or a construct that holds either.
-std::vector<bool> find_joint(const Function& function, const ir::Uniformity& uniformity);
+/// For each instruction, whether all threads of the block must pass it as one: a barrier, an exit that skips
+/// one, or a construct that holds either.
+std::vector<bool> find_joint(const Function& function);
 /// Leaves no exit from the kernel or from a joint construct that is not itself joint.
-Function confine_exits(const Function& function, const Dim3& block);
+Function confine_exits(const Function& function);
 
 /// How often a loop's body runs, if that is a constant no greater than `most` and only a `break` could cut it short.
 std::optional<std::int64_t> constant_trips(const Function& function, ir::Id loop, std::int64_t most);
+
+/// For each instruction, the construct that holds it, or `none`.
+std::vector<ir::Id> parents(const Function& function);
 
 /// For each instruction, whether it is a barrier or holds one.
 std::vector<bool> holds_barrier(const Function& function);

@@ -41,10 +41,11 @@ bool uses_only_global_x(const Function& function, std::int64_t width) {
   return true;
 }
 
-/// Both passes put the kernel inside something new, and its buffers in front of that.
-class Wrapper : public Rewriter {
- protected:
-  explicit Wrapper(const Function& function) : Rewriter(function), is_hoisted_(in.insts.size()) {
+/// Puts the kernel behind a test for the end of the row, and its buffers in front of that.
+class Widener : public Rewriter {
+ public:
+  Widener(const Function& function, std::int64_t width)
+      : Rewriter(function), width_(width), is_hoisted_(in.insts.size()) {
     for (auto id = static_cast<Id>(in.insts.size()); id-- > 0;) {
       if (in[id].op == Op::Buffer) is_hoisted_[id] = true;
       for (const Id arg : in[id].args) is_hoisted_[arg] = is_hoisted_[arg] || is_hoisted_[id];
@@ -52,17 +53,6 @@ class Wrapper : public Rewriter {
     for (const Id id : in.top()) {
       if (is_hoisted_[id]) map[id] = copy(id);
     }
-  }
-
-  Id rewrite(Id id) override { return is_hoisted_[id] ? map[id] : copy(id); }
-
- private:
-  std::vector<bool> is_hoisted_;
-};
-
-class Widener : public Wrapper {
- public:
-  Widener(const Function& function, std::int64_t width) : Wrapper(function), width_(width) {
     const Id scale = integer(Type::I32, width);
     global_x_ = plain(Op::Add, {plain(Op::Mul, {builtin(Builtin::BlockX), scale}), builtin(Builtin::ThreadX)});
     const Id end = plain(Op::Mul, {add({.op = Op::Argument, .imm = row_end_argument}), scale});
@@ -71,40 +61,13 @@ class Widener : public Wrapper {
 
  private:
   Id rewrite(Id id) override {
-    return width_ == 1 && is_builtin(in[id], Builtin::BlockX) ? global_x_ : Wrapper::rewrite(id);
+    if (is_hoisted_[id]) return map[id];
+    return width_ == 1 && is_builtin(in[id], Builtin::BlockX) ? global_x_ : copy(id);
   }
 
   std::int64_t width_;
+  std::vector<bool> is_hoisted_;
   Id global_x_;
-};
-
-class Serialiser : public Wrapper {
- public:
-  Serialiser(const Function& function, const Dim3& block) : Wrapper(function), block_(block) {}
-
-  Function serialised() {
-    nest(2);
-    return std::move(out);
-  }
-
- private:
-  void nest(int axis) {
-    if (axis < 0) return inside(thread_ = construct({.op = Op::Scope}), 0, [&] { rewrite_body(in.top()); });
-    const std::vector<Id> bounds{integer(Type::I32, 0), integer(Type::I32, block_[axis]), integer(Type::I32, 1)};
-    if (block_[axis] == 1) return nest(axis - 1);
-    inside(counters_[axis] = construct({.op = Op::For, .args = bounds, .plain = true}), 0, [&] { nest(axis - 1); });
-  }
-
-  Id rewrite(Id id) override {
-    const Inst& old = in[id];
-    if (old.op == Op::Return) return add({.op = Op::Break, .target = thread_});
-    return old.op == Op::Builtin && old.imm <= static_cast<std::uint64_t>(Builtin::ThreadZ) ? counters_[old.imm]
-                                                                                            : Wrapper::rewrite(id);
-  }
-
-  const Dim3& block_;
-  std::array<Id, 3> counters_{};
-  Id thread_ = none;
 };
 
 }  // namespace
@@ -147,10 +110,6 @@ bool suits_one_thread_at_a_time(const Function& function, const Dim3& block) {
   }
   constexpr std::size_t arithmetic_worth_a_gather = 24;
   return gathers != 0 && arithmetic <= arithmetic_worth_a_gather * gathers;
-}
-
-Function serialise_threads(const Function& function, const Dim3& block) {
-  return Serialiser(function, block).serialised();
 }
 
 }  // namespace kernsmith::codegen

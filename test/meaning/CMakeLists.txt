@@ -17,9 +17,10 @@ set_target_properties(kernsmith-accuracy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${P
 add_test(NAME accuracy COMMAND kernsmith-accuracy --samples 300000)
 
 # Oclgrind runs the generated OpenCL C, and tells of races, bad addresses and barriers that only some threads reach.
+# Optimised, some of it would become instructions that Oclgrind lacks.
 function(kernsmith_oclgrind_test name program)
   add_test(NAME oclgrind.${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-    COMMAND ${OCLGRIND} --data-races --uniform-writes $<TARGET_FILE:${program}> ${ARGN})
+    COMMAND ${OCLGRIND} --data-races --uniform-writes --build-options -cl-opt-disable $<TARGET_FILE:${program}> ${ARGN})
   set_tests_properties(oclgrind.${name} PROPERTIES ENVIRONMENT KERNSMITH_CACHE_ENABLED=false
     FAIL_REGULAR_EXPRESSION "data race at;Invalid (read|write|memory);divergence detected;exceeds static array size;FATAL")
 endfunction()
@@ -28,4 +29,6 @@ if(TARGET kernsmith_opencl)
   find_program(OCLGRIND oclgrind REQUIRED)
   kernsmith_oclgrind_test(files kernsmith_program test test/files/language --device opencl)
   kernsmith_oclgrind_test(suite kernsmith_bench --check --on opencl suite)
+  # PoCL is given no barriers, so it is here that random kernels run as a GPU's driver gets them.
+  kernsmith_oclgrind_test(random kernsmith-random --device opencl --count 50 --shrink-seconds 30)
 endif()

@@ -109,6 +109,22 @@ TEST_CASE("external functions are linked as source, and a failed build has its l
   CHECK(y.read<int>() == Ints{42});
 }
 
+TEST_CASE("PoCL is given no barriers, and other drivers are", "[opencl]") {
+  const Device device = open_device();
+  const cl::Platform platform(cl::Device(opencl_device(device), true).getInfo<CL_DEVICE_PLATFORM>());
+  const CompiledKernel reverse = compile(device, R"(kernel k(y: inout i32[4]) block(4) grid(1) {
+    let other = y[3 - thread_idx.x];
+    barrier();
+    y[thread_idx.x] = other;
+  })");
+  const Buffer y = device.upload(Ints{1, 2, 3, 4});
+  reverse(y);
+  CHECK(y.read<int>() == Ints{4, 3, 2, 1});
+  const std::string source = cl::Program(opencl_program(reverse), true).getInfo<CL_PROGRAM_SOURCE>();
+  CHECK((source.find("barrier(") == std::string::npos) ==
+        (platform.getInfo<CL_PLATFORM_NAME>() == "Portable Computing Language"));
+}
+
 TEST_CASE("on PoCL, barriers that come without their kernel's body are not optimised", "[opencl]") {
   const Device device = open_device();
   const cl::Platform platform(cl::Device(opencl_device(device), true).getInfo<CL_DEVICE_PLATFORM>());

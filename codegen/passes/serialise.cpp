@@ -1,0 +1,213 @@
+// One thread does the work of a whole block. The kernel is cut at its barriers into stretches, and each becomes a loop
+// over the threads; the control flow around the barriers runs once. What one stretch leaves for another is worked out
+// again if that is cheap, and else kept in an array with an element for each thread.
+
+#include <algorithm>
+
+#include "codegen/passes/passes.hpp"
+#include "ir/typed/rewriter.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+bool is_thread_index(const Inst& inst) {
+  return inst.op == Op::Builtin && inst.imm <= static_cast<std::uint64_t>(Builtin::ThreadZ);
+}
+
+class Serialiser : public Rewriter {
+ public:
+  Serialiser(const Function& function, const Dim3& block)
+      : Rewriter(function),
+        block_(block),
+        is_joint_(find_joint(function)),
+        kinds_(in.insts.size(), Kind::Own),
+        arrays_(in.insts.size(), none),
+        imported_by_(in.insts.size()) {
+    find_cheap_values();
+    for (Id id = 0; id < in.insts.size(); ++id) {
+      if (kinds_[id] == Kind::Fixed) map[id] = copy(id);
+    }
+    find_kept(in.top());
+  }
+
+  Function serialised() {
+    joint_body(in.top(), none);
+    return std::move(out);
+  }
+
+ private:
+  enum class Kind : std::uint8_t {
+    Own,         // only its own stretch uses it
+    Fixed,       // a leaf or an array that is the same for all threads, and stands at the top
+    Recomputed,  // from those, the thread's index and the counters of joint loops
+    Kept,
+  };
+
+  void find_cheap_values() {
+    constexpr int most_recomputed = 32;
+    std::vector<int> cost(in.insts.size());
+    for (Id id = 0; id < in.insts.size(); ++id) {
+      const Inst& inst = in[id];
+      if (is_thread_index(inst) || (inst.op == Op::For && is_joint_[id])) {
+        kinds_[id] = Kind::Recomputed;
+      } else if (is_leaf(inst.op) || (is_array(inst.op) && inst.op != Op::Private)) {
+        kinds_[id] = Kind::Fixed;
+      } else if (is_arithmetic(inst.op)) {
+        cost[id] = 1;
+        for (const Id arg : inst.args) cost[id] += kinds_[arg] == Kind::Own ? most_recomputed : cost[arg];
+        if (cost[id] < most_recomputed) kinds_[id] = Kind::Recomputed;
+      }
+    }
+    // The sizes of buffers, however they are worked out.
+    for (auto id = static_cast<Id>(in.insts.size()); id-- > 0;) {
+      for (const Id arg : in[id].args) kinds_[arg] = kinds_[id] == Kind::Fixed ? Kind::Fixed : kinds_[arg];
+    }
+  }
+
+  /// Calls one function for each stretch of the body, and the other for each joint instruction.
+  void divide(const Body& body, const auto& on_stretch, const auto& on_joint) {
+    for (auto first = body.begin(); first != body.end(); ++first) {
+      const auto last = std::find_if(first, body.end(), [&](Id id) { return is_joint_[id]; });
+      if (first != last) on_stretch(std::span(first, last));
+      if ((first = last) == body.end()) return;
+      on_joint(*first);
+    }
+  }
+
+  void each_import(std::span<const Id> stretch, const auto& visit) {
+    for (Id id = stretch.front(), end = in.end_of(stretch.back()); id < end; ++id) {
+      for (const Id arg : in[id].args) {
+        if (arg < stretch.front()) visit(arg);
+      }
+      if (in[id].target < stretch.front() && !is_exit(in[id].op)) visit(in[id].target);
+    }
+  }
+
+  void keep(Id id) {
+    if (kinds_[id] != Kind::Own) return;
+    kinds_[id] = Kind::Kept;
+    if (in[id].op != Op::Private) arrays_[id] = add({.op = Op::Private, .type = in[id].type, .args = {threads()}});
+  }
+
+  void find_kept(const Body& body) {
+    const auto in_stretch = [&](std::span<const Id> stretch) { each_import(stretch, [&](Id id) { keep(id); }); };
+    divide(body, in_stretch, [&](Id id) {
+      const Inst& inst = in[id];
+      for (const Id arg : inst.args) keep(arg);
+      if (inst.op == Op::While) keep(in[in.body(inst).back()].args[0]);
+      for (const BodyId inner : inst.bodies) {
+        if (inner != none) find_kept(in.bodies[inner]);
+      }
+    });
+  }
+
+  Id threads() { return integer(Type::I32, block_[0] * block_[1] * block_[2]); }
+
+  /// Gives the current thread its own copy of a value from an earlier stretch.
+  void import(Id id) {
+    const Inst& inst = in[id];
+    if (kinds_[id] == Kind::Fixed || inst.op == Op::Var || inst.op == Op::Private || inst.op == Op::For ||
+        std::exchange(imported_by_[id], visit_) == visit_)
+      return;
+    if (kinds_[id] == Kind::Recomputed) {
+      for (const Id arg : inst.args) import(arg);
+    }
+    map[id] = kinds_[id] == Kind::Kept ? access(Op::Load, arrays_[id], {thread_}) : rewrite(id);
+  }
+
+  /// All threads agree on what steers them past a barrier, so the first one speaks for them.
+  Id agreed(Id id) {
+    ++visit_;
+    counters_.fill(thread_ = integer(Type::I32, 0));
+    import(id);
+    return map[id];
+  }
+
+  void joint_body(const Body& body, Id owner) {
+    const auto in_stretch = [&](std::span<const Id> ids) { stretch(ids, owner); };
+    divide(body, in_stretch, [&](Id id) {
+      const Inst& old = in[id];
+      if (old.op == Op::Barrier) return;
+      where = old.where;
+      for (const Id arg : old.args) agreed(arg);
+      Inst made = mapped(id);
+      made.yields = false;
+      map[id] = is_exit(old.op) ? add(made) : construct(made);
+      for (std::size_t which = 0; which < 2 && old.bodies[which] != none; ++which) {
+        inside(map[id], which, [&] {
+          joint_body(in.body(old, which), id);
+          if (old.op == Op::While && which == 0) yield(agreed(in[in.body(old).back()].args[0]));
+        });
+      }
+    });
+  }
+
+  void stretch(std::span<const Id> ids, Id owner) {
+    for (const Id id : ids) {
+      if (in[id].op != Op::Private || kinds_[id] != Kind::Kept) continue;
+      map[id] = add(with_first_axis(mapped(id), threads()));
+    }
+    const Id result = in[ids.back()].op == Op::Yield ? in[ids.back()].args[0] : none;
+    for_each_thread(2, integer(Type::I32, 0), [&] {
+      ++visit_;
+      each_import(ids, [&](Id id) { import(id); });
+      rewrite_body(ids.first(ids.size() - (result != none ? 1 : 0)));
+      if (result != none && kinds_[owner] == Kind::Kept) access(Op::Store, arrays_[owner], {thread_, map[result]});
+    });
+  }
+
+  void for_each_thread(int axis, Id outer, const auto& write) {
+    if (axis < 0) {
+      thread_ = outer;
+      return write();
+    }
+    const Id zero = counters_[axis] = integer(Type::I32, 0);
+    if (block_[axis] == 1) return for_each_thread(axis - 1, outer, write);
+    const Id size = integer(Type::I32, block_[axis]);
+    const Id loop = construct({.op = Op::For, .args = {zero, size, integer(Type::I32, 1)}, .plain = true});
+    counters_[axis] = loop;
+    inside(loop, 0, [&] { for_each_thread(axis - 1, plain(Op::Add, {plain(Op::Mul, {outer, size}), loop}), write); });
+  }
+
+  static Inst with_first_axis(Inst inst, Id first) {
+    std::vector<Id> args{first};
+    args.insert(args.end(), inst.args.begin(), inst.args.end());
+    inst.args = args;
+    return inst;
+  }
+
+  Id rewrite(Id id) override {
+    const Inst& old = in[id];
+    if (kinds_[id] == Kind::Fixed || (kinds_[id] == Kind::Kept && old.op == Op::Private)) return map[id];
+    if (is_thread_index(old)) return counters_[old.imm];
+    const auto store = [&](Id as, Id value) { return access(Op::Store, arrays_[as], {thread_, value}); };
+    if (old.op == Op::Var && kinds_[id] == Kind::Kept) return store(id, map[old.args[0]]);
+
+    const bool names_kept = old.target != none && !is_exit(old.op) && kinds_[old.target] == Kind::Kept;
+    if (names_kept && old.op == Op::Set) return store(old.target, map[old.args[0]]);
+    const Id made = !names_kept         ? copy(id)
+                    : old.op == Op::Get ? access(Op::Load, arrays_[old.target], {thread_})
+                                        : add(with_first_axis(mapped(id), thread_));
+    if (kinds_[id] == Kind::Kept) store(id, made);
+    return made;
+  }
+
+  const Dim3& block_;
+  std::vector<bool> is_joint_;
+  std::vector<Kind> kinds_;
+  std::vector<Id> arrays_;  // for each kept value or variable
+  std::vector<std::uint32_t> imported_by_;
+  std::uint32_t visit_ = 0;  // counts the places that import
+  std::array<Id, 3> counters_{};
+  Id thread_ = none;
+};
+
+}  // namespace
+
+Function serialise_threads(const Function& function, const Dim3& block) {
+  return Serialiser(confine_exits(function), block).serialised();
+}
+
+}  // namespace kernsmith::codegen
