@@ -25,17 +25,19 @@ def saxpy(a: float, x: NDArray[np.float32], y: NDArray[np.float32]) -> None:
 
 
 def main() -> None:
-    x, y = np.ones(32, np.float32), np.zeros(32, np.float32)
+    arrays = {name: np.ones(32, np.float32) for name in "xyuv"}
     functions: dict[str, Callable[..., None]] = {
         "kernsmith": kernsmith.parse(SOURCE).kernel(),
         "Numba": numba.njit(saxpy),
     }
+    # Each call has other arrays than the one before, so that nothing is gained by remembering them.
+    two_calls = "f(0.5, x, y); f(0.5, u, v)"
     best = dict.fromkeys(functions, float("inf"))
-    calls = 20_000
+    repeats = 10_000
     for _ in range(30):
         for name, function in functions.items():
-            seconds = timeit.timeit("f(0.5, x, y)", number=calls, globals={"f": function, "x": x, "y": y})
-            best[name] = min(best[name], 1e9 * seconds / calls)
+            seconds = timeit.timeit(two_calls, number=repeats, globals={"f": function, **arrays})
+            best[name] = min(best[name], 1e9 * seconds / (2 * repeats))
     print(", ".join(f"{name} {time:.0f} ns" for name, time in best.items()), end=": ")
     print(f"{best['kernsmith'] / best['Numba']:.2f} times Numba's time")
 

@@ -1,4 +1,5 @@
 import os
+from collections.abc import Sequence
 from typing import Any, Literal, final
 
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ def parse(source: str, name: str = "<text>") -> Module:
     """A module from text. `name` stands for the file in messages, and imports are found beside it."""
 
 def load(path: str | os.PathLike[str]) -> Module: ...
+def compile_linked(
+    module: Module, name: str, device: str, unchecked: bool, link: Sequence[tuple[str, bytes]], /
+) -> Kernel: ...
 def to_device(array: Any, device: str) -> Buffer:
     """A copy of the array in a device's memory, which calls use without copying it again."""
 
@@ -24,13 +28,21 @@ class Module:
     def specialise(self, **defines: str | float) -> Module:
         """A copy with other constants and type aliases: `specialise(TILE=8, T="f64")`."""
 
-    def kernel(self, name: str = "", *, device: str = "cpu", unchecked: bool = False) -> Kernel:
-        """Compiles the named kernel, or the only one."""
+    def kernel(
+        self,
+        name: str = "",
+        *,
+        device: str = "cpu",
+        unchecked: bool = False,
+        link: Sequence[str | os.PathLike[str]] = (),
+    ) -> Kernel:
+        """Compiles the named kernel, or the only one. The files of `link` define its external functions."""
 
     def source(self, target: Literal["cuda", "opencl", "ptx"]) -> str:
         """The code of all its kernels, made with no device."""
 
     def __eq__(self, other: object) -> bool: ...
+    def __hash__(self) -> int: ...
 
 @final
 class Kernel:
@@ -88,6 +100,7 @@ class RawBuilder:
     def alias(self, name: str, type: Node, /) -> Node: ...
     def begin_kernel(self, name: str, /) -> None: ...
     def begin_function(self, name: str, /) -> None: ...
+    def begin_extern(self, name: str, /) -> None: ...
     def parameter(self, name: str, type: Node, /) -> Node: ...
     def buffer(self, name: str, access: str, element: Node, dims: list[Node], /) -> Node: ...
     def wide_size(self, name: str, /) -> Node: ...

@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Literal, NoReturn, TypeAlias, TypeVar
 
+import numpy as np
+
 from . import _core
 from .errors import ArgumentError
 
 T = TypeVar("T")
 
 #: A number is an open value. A string is a name, such as "N", "f32" or "global_idx.x".
-Operand: TypeAlias = "Expr | bool | int | float | str"
+Operand: TypeAlias = "Expr | bool | np.bool_ | int | float | str"
 
 
 def _binary(op: str, reflected: bool = False) -> Callable[[Expr, Operand], Expr]:
@@ -147,6 +149,15 @@ class Builder:
             self._raw.result(self._node(result))
         return self._body(None)
 
+    def extern(self, name: str, parameters: Sequence[Operand], result: Operand | None = None) -> None:
+        """A function, with parameters of those types, whose definition `Module.kernel` links."""
+        self._raw.begin_extern(name)
+        for number, type in enumerate(parameters):
+            self.scalar(f"p{number}", type)
+        if result is not None:
+            self._raw.result(self._node(result))
+        self._raw.end()
+
     def scalar(self, name: str, type: Operand) -> Expr:
         return Expr(self, self._raw.parameter(name, self._node(type)))
 
@@ -175,8 +186,8 @@ class Builder:
     def shared_array(self, name: str, element: Operand, *dims: Operand) -> Expr:
         return Expr(self, self._raw.shared_array(name, self._node(element), self._nodes(dims)))
 
-    def assign(self, place: Expr, value: Operand, op: str = "=") -> None:
-        self._raw.assign(place._node, op, self._node(value))
+    def assign(self, place: Expr | str, value: Operand, op: str = "=") -> None:
+        self._raw.assign(self._node(place), op, self._node(value))
 
     def do(self, function: str, *arguments: Operand) -> None:
         """A call as a statement: `do("barrier")`."""
@@ -224,8 +235,8 @@ class Builder:
         if isinstance(operand, str):
             name, dot, member = operand.partition(".")
             return self._raw.member(name, member) if dot else self._raw.name(name)
-        if isinstance(operand, bool):
-            return self._raw.boolean(operand)
+        if isinstance(operand, bool | np.bool_):
+            return self._raw.boolean(bool(operand))
         if isinstance(operand, numbers.Integral):
             return self._integer(operator.index(operand))
         if isinstance(operand, numbers.Real):

@@ -145,22 +145,29 @@ void BorrowedArray::from_dlpack(nb::handle object) {
   std::copy_n(tensor_.stride_ptr(), layout_.rank, layout_.strides.begin());
 }
 
-NumpyMatcher::NumpyMatcher(nb::handle object, const Layout& layout) : layout_(layout) {
+void NumpyReader::learn(nb::handle object, Type type) {
   if (std::string_view(Py_TYPE(object.ptr())->tp_name) != "numpy.ndarray") return;
-  type_ = object.type();
+  class_ = object.type();
   dtype_ = nb::borrow(as_numpy(object).dtype);
-  flags_ = as_numpy(object).flags;
+  type_ = type;
+  width_ = static_cast<std::int64_t>(size_of(type));
 }
 
-bool NumpyMatcher::matches(nb::handle object) const {
-  if (!object.type().is(type_)) return false;
+bool NumpyReader::read(nb::handle object, Layout& layout) const {
+  if (!object.type().is(class_)) return false;
   const NumpyArray& array = as_numpy(object);
-  if (array.data != layout_.data || array.dtype != dtype_.ptr() || array.flags != flags_) return false;
-  if (array.rank != static_cast<int>(layout_.rank)) return false;
-  const auto width = static_cast<std::int64_t>(size_of(layout_.type));
-  for (int axis = 0; axis < array.rank; ++axis) {
-    if (array.shape[axis] != layout_.shape[axis] || array.byte_strides[axis] != layout_.strides[axis] * width)
-      return false;
+  const auto rank = static_cast<std::size_t>(array.rank);
+  // A negative `flags` has NumPy's mark for an array that it only warns against writing.
+  if (array.dtype != dtype_.ptr() || rank == 0 || rank > Layout::most_axes || array.flags < 0) return false;
+  constexpr int writeable = 0x400;
+  layout.data = array.data;
+  layout.type = type_;
+  layout.read_only = (array.flags & writeable) == 0;
+  layout.rank = rank;
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    if ((array.byte_strides[axis] & (width_ - 1)) != 0) return false;
+    layout.shape[axis] = array.shape[axis];
+    layout.strides[axis] = array.byte_strides[axis] >> std::countr_zero(static_cast<std::uint64_t>(width_));
   }
   return true;
 }

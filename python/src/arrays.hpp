@@ -59,20 +59,20 @@ class BorrowedArray {
   Layout layout_;
 };
 
-/// Recognises a NumPy array that lies just where an earlier one did. That takes a tenth of the time of borrowing it.
-class NumpyMatcher {
+/// Reads a NumPy array's layout from its fields, in a tenth of the time that borrowing it takes.
+class NumpyReader {
  public:
-  NumpyMatcher() = default;
-  /// Matches nothing unless the object is a NumPy array.
-  NumpyMatcher(nb::handle object, const Layout& layout);
+  /// Takes from a borrowed array which Type its dtype stands for. Ignores what is not exactly a NumPy array.
+  void learn(nb::handle object, Type type);
 
-  [[nodiscard]] bool matches(nb::handle object) const;
+  /// False unless the object has the dtype that was last learnt, and a layout that BorrowedArray would accept.
+  [[nodiscard]] bool read(nb::handle object, Layout& layout) const;
 
  private:
-  nb::handle type_;
+  nb::handle class_;
   nb::object dtype_;
-  int flags_ = 0;
-  Layout layout_;
+  Type type_ = Type::F32;
+  std::int64_t width_ = 0;
 };
 
 /// The device whose buffers are the host's memory.

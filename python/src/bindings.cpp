@@ -1,5 +1,6 @@
 #include <nanobind/operators.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -9,13 +10,14 @@
 #include <kernsmith/nvidia.hpp>
 
 #include "callable.hpp"
+#include "gil.hpp"
 #include "ir/syntax/operators.hpp"
 
 namespace kernsmith::python {
 namespace {
 
 using namespace nb::literals;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using Released = nb::call_guard<WithoutGil>;
 
 /// A message may quote bytes that are not UTF-8.
 nb::object text_of(std::string_view text) {
@@ -37,6 +39,8 @@ const char* class_of(const Error& error) {
 }
 
 void raise(const Error& error) {
+  // Only Ctrl-C cancels, and Python's handler now raises KeyboardInterrupt.
+  if (is<Cancelled>(error) && PyErr_CheckSignals() != 0) return;
   const nb::module_ errors = nb::module_::import_("kernsmith.errors");
   const nb::object exception = errors.attr(class_of(error))(text_of(error.what()));
   if (const auto* placed = dynamic_cast<const SourceError*>(&error)) {
@@ -96,18 +100,39 @@ void bind_module(nb::module_& core) {
       .def("specialise", specialise)
       .def(
           "kernel",
-          [](const Module& module, const std::string& name, const std::string& device, bool unchecked) {
-            return new Callable(module, name, device, unchecked);
+          [](const Module& module, const std::string& name, const std::string& device, bool unchecked,
+             const std::vector<std::filesystem::path>& link) {
+            CompileOptions options{.unchecked = unchecked};
+            for (const std::filesystem::path& file : link) options.link.push_back(LinkInput::load(file));
+            return new Callable(module, name, device, std::move(options));
           },
-          "name"_a = "", nb::kw_only(), "device"_a = "cpu", "unchecked"_a = false, WithoutGil())
-      .def("source", source_of, "target"_a, WithoutGil())
+          "name"_a = "", nb::kw_only(), "device"_a = "cpu", "unchecked"_a = false, "link"_a = nb::tuple(), Released())
+      .def("source", source_of, "target"_a, Released())
       .def(nb::self == nb::self)  // NOLINT(misc-redundant-expression): nanobind's way to bind an operator
+      .def("__hash__", [](const Module& module) { return nb::hash(nb::tuple(nb::cast(module.kernel_names()))); })
       .def("__str__", &Module::to_string)
       .def("__reduce__", [](const Module& module) {
         return nb::make_tuple(restorer("restore_module"), nb::make_tuple(module.to_string()));
       });
-  core.def("parse", &Module::parse, "source"_a, "name"_a = "<text>", WithoutGil());
-  core.def("load", &Module::load, "path"_a, WithoutGil());
+  core.def("parse", &Module::parse, "source"_a, "name"_a = "<text>", Released());
+  core.def("load", &Module::load, "path"_a, Released());
+}
+
+/// For a pickle, which holds what was linked, since the files may not be where it arrives.
+Callable* compile_linked(const Module& module, const std::string& name, const std::string& device, bool unchecked,
+                         const std::vector<std::pair<std::string, nb::bytes>>& link) {
+  CompileOptions options{.unchecked = unchecked};
+  for (const auto& [file, contents] : link) options.link.push_back({file, {contents.c_str(), contents.size()}});
+  const WithoutGil released;
+  return new Callable(module, name, device, std::move(options));
+}
+
+Buffer to_device(nb::handle array, const std::string& device) {
+  std::optional<BorrowedArray> borrowed;
+  const Buffer from =
+      nb::isinstance<Buffer>(array) ? nb::cast<Buffer>(array) : borrowed.emplace(array).layout().wrap(host_device());
+  const WithoutGil released;
+  return copy_to(Device::open(device), from);
 }
 
 void bind_runtime(nb::module_& core) {
@@ -120,9 +145,14 @@ void bind_runtime(nb::module_& core) {
       .def("__repr__",
            [=](const Callable& kernel) { return "<kernel " + name_of(kernel) + " on " + device_of(kernel) + ">"; })
       .def("__reduce__", [=](const Callable& kernel) {
-        return nb::make_tuple(restorer("restore_kernel"), nb::make_tuple(Module(kernel.module), name_of(kernel),
-                                                                         device_of(kernel), kernel.unchecked));
+        nb::list link;
+        for (const auto& [name, contents] : kernel.options.link)
+          link.append(nb::make_tuple(text_of(name), nb::bytes(contents.data(), contents.size())));
+        return nb::make_tuple(
+            restorer("restore_kernel"),
+            nb::make_tuple(Module(kernel.module), name_of(kernel), device_of(kernel), kernel.options.unchecked, link));
       });
+  core.def("compile_linked", compile_linked);
 
   nb::class_<Buffer>(core, "Buffer")
       .def_prop_ro("shape", [](const Buffer& buffer) { return nb::tuple(nb::cast(buffer.shape())); })
@@ -134,14 +164,7 @@ void bind_runtime(nb::module_& core) {
       .def("__dlpack__",
            [](const Buffer& buffer, const nb::kwargs& named) { return to_dlpack(buffer).attr("__dlpack__")(**named); })
       .def("__dlpack_device__", [](const Buffer& buffer) { return to_dlpack(buffer).attr("__dlpack_device__")(); });
-  core.def(
-      "to_device",
-      [](nb::handle array, const std::string& device) {
-        const BorrowedArray borrowed(array);
-        const nb::gil_scoped_release release;
-        return copy_to(Device::open(device), borrowed.layout().wrap(host_device()));
-      },
-      "array"_a, "device"_a);
+  core.def("to_device", to_device, "array"_a, "device"_a);
   core.def("devices", [] {
     nb::dict names;
     for (const DeviceInfo& info : list_devices()) names[info.id.c_str()] = text_of(info.name);
@@ -188,6 +211,7 @@ void bind_builder(nb::module_& core) {
       .def("alias", &Builder::alias)
       .def("begin_kernel", &Builder::begin_kernel)
       .def("begin_function", &Builder::begin_function)
+      .def("begin_extern", &Builder::begin_extern)
       .def("parameter", &Builder::parameter)
       .def("wide_size", &Builder::wide_size)
       .def("result", &Builder::result)
@@ -219,6 +243,7 @@ NB_MODULE(_core, core) {
     }
   });
   core.attr("__version__") = KERNSMITH_VERSION;
+  make_forks_wait();
   bind_module(core);
   bind_runtime(core);
   bind_builder(core);

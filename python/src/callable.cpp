@@ -8,6 +8,9 @@
 
 #include <nanobind/stl/string.h>
 
+#include "ctrl_c.hpp"
+#include "gil.hpp"
+
 namespace kernsmith::python {
 namespace {
 
@@ -98,7 +101,7 @@ class Callable::Call {
         if (object != nullptr) throw ArgumentError("'" + name + "' is given twice");
         object = value.ptr();
       } else if (name == "grid") {
-        grid_ = grid_from(value);
+        if (!value.is_none()) grid_ = grid_from(value);
       } else {
         // A size. If it is none, `complete` says so, whatever the value is.
         const bool is_size = std::ranges::count(callable_.compiled.kernel().sizes(), name, &BoundSize::name) != 0;
@@ -108,18 +111,14 @@ class Callable::Call {
   }
 
   nb::object run() {
-    const bool is_whole = named_.empty() && std::ranges::find(objects_, nullptr) == objects_.end();
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      if (objects_[i] == nullptr) continue;
-      Argument argument = naming(parameters_[i].name, [&] { return convert(i); });
-      if (is_whole) {
-        arguments_.push_back(std::move(argument));
-      } else {
-        named_.emplace_back(parameters_[i].name, std::move(argument));
-      }
+      if (objects_[i] != nullptr) naming(parameters_[i].name, [&] { add_argument(i); });
     }
+    const bool is_whole = named_.empty() && arguments_.size() == parameters_.size();
+    if (!is_whole) name_arguments();
+    watch_for_ctrl_c();
     {
-      const nb::gil_scoped_release release;
+      const WithoutGil released;
       if (!is_whole) std::ranges::move(callable_.compiled.complete(named_), std::back_inserter(arguments_));
       if (has_cuda_tensor_) wait_for_default_cuda_stream(callable_.device);
       for (const Staged& array : staged_) copy(array.on_host, array.on_device);
@@ -149,11 +148,27 @@ class Callable::Call {
     }
   }
 
-  Argument convert(std::size_t index) {
+  void add_argument(std::size_t index) {
+    if (parameters_[index].access) {
+      arguments_.emplace_back(buffer_from(index));
+    } else {
+      arguments_.emplace_back(narrowed(scalar_from(objects_[index]), parameters_[index].type));
+    }
+  }
+
+  /// Moves those that were given to `named_`, for the runtime to complete.
+  void name_arguments() {
+    auto next = arguments_.begin();
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      if (objects_[i] != nullptr) named_.emplace_back(parameters_[i].name, std::move(*next++));
+    }
+    arguments_.clear();
+  }
+
+  Buffer buffer_from(std::size_t index) {
     const nb::handle object = objects_[index];
-    if (!parameters_[index].access) return narrowed(scalar_from(object), parameters_[index].type);
-    Recent& recent = callable_.recent_[index];
-    if (recent.matcher.matches(object)) return recent.buffer;
+    HostArrays& arrays = callable_.host_arrays_[index];
+    if (arrays.reader.read(object, read_)) return rewrap(arrays, read_);
     if (PyObject_CheckBuffer(object.ptr()) == 0 && nb::isinstance<Buffer>(object)) {
       keeps_results_on_device_ = true;
       return nb::cast<Buffer>(object);
@@ -164,8 +179,13 @@ class Callable::Call {
       return layout.wrap(callable_.device);
     }
     if (!callable_.runs_on_host_) return stage(layout, parameters_[index].access != Access::In);
-    recent = {NumpyMatcher(object, layout), layout.wrap(callable_.device)};
-    return recent.buffer;
+    arrays.reader.learn(object, layout.type);
+    return rewrap(arrays, layout);
+  }
+
+  Buffer rewrap(HostArrays& arrays, const Layout& layout) const {
+    return arrays.rewrapper.wrap(callable_.device, layout.data, layout.type, {layout.shape.data(), layout.rank},
+                                 {layout.strides.data(), layout.rank}, layout.read_only);
   }
 
   Buffer stage(const Layout& layout, bool is_written) {
@@ -207,6 +227,7 @@ class Callable::Call {
   std::pmr::vector<PyObject*> objects_{&memory_};
   std::pmr::list<BorrowedArray> borrowed_{&memory_};
   std::pmr::vector<Argument> arguments_{&memory_};
+  Layout read_;
   NamedArguments named_;
   std::vector<Staged> staged_;
   std::optional<Dim3> grid_;
@@ -214,15 +235,15 @@ class Callable::Call {
   bool keeps_results_on_device_ = false;
 };
 
-Callable::Callable(const Module& module, const std::string& name, const std::string& device_id, bool unchecked)
+Callable::Callable(const Module& module, const std::string& name, const std::string& device_id, CompileOptions options)
     : module(module),
       device(Device::open(device_id)),
-      unchecked(unchecked),
-      compiled(device.compile(module, name, {.unchecked = unchecked})),
+      options(std::move(options)),
+      compiled(device.compile(module, name, this->options)),
       runs_on_host_(device.info().backend == "cpu" || device.info().backend == "ref"),
-      recent_(compiled.kernel().parameters().size()) {
+      host_arrays_(compiled.kernel().parameters().size()) {
   device.set_print_handler([](std::string_view text) {
-    const nb::gil_scoped_acquire acquire;
+    const WithGilAgain taken;
     PySys_FormatStdout("%s", std::string(text).c_str());
   });
   const std::vector<Parameter>& parameters = compiled.kernel().parameters();

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "arrays.hpp"
+#include "runtime/memory/rewrapper.hpp"
 
 namespace kernsmith::python {
 
@@ -16,29 +17,29 @@ void bind_ops(nb::module_& core);
 /// A compiled kernel, as Python calls it.
 class Callable {
  public:
-  Callable(const Module& module, const std::string& name, const std::string& device, bool unchecked);
+  Callable(const Module& module, const std::string& name, const std::string& device, CompileOptions options);
 
   /// `named` may be null. The GIL is held, and is released while the device works.
   nb::object call(std::span<PyObject* const> positional, PyObject* named);
 
   const Module module;
   const Device device;
-  const bool unchecked;
+  const CompileOptions options;
   const CompiledKernel compiled;
 
  private:
   class Call;
 
-  /// The last array that a parameter was given. Calls mostly repeat it, and need not wrap it again.
-  struct Recent {
-    NumpyMatcher matcher;
-    Buffer buffer;
+  /// What makes a parameter's arrays cheap to take, after the first. The GIL guards it.
+  struct HostArrays {
+    NumpyReader reader;
+    runtime::Rewrapper rewrapper;
   };
 
   const bool runs_on_host_;
-  std::vector<std::size_t> inputs_;   // The parameters that are not `out`.
-  std::vector<std::size_t> outputs_;  // The others.
-  std::vector<Recent> recent_;
+  std::vector<std::size_t> inputs_;      // The parameters that are not `out`.
+  std::vector<std::size_t> outputs_;     // The others.
+  std::vector<HostArrays> host_arrays_;  // For each parameter.
 };
 
 }  // namespace kernsmith::python

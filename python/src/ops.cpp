@@ -5,6 +5,8 @@
 #include <kernsmith/ops.hpp>
 
 #include "callable.hpp"
+#include "ctrl_c.hpp"
+#include "gil.hpp"
 
 namespace kernsmith::python {
 namespace {
@@ -36,8 +38,9 @@ class Call {
 
   nb::list run() {
     std::vector<Buffer> results;
+    watch_for_ctrl_c();
     {
-      const nb::gil_scoped_release release;
+      const WithoutGil released;
       if (has_cuda_tensor_) wait_for_default_cuda_stream(on_.device);
       results = on_.ops.call(signature_.name, arguments_);
       if (out_on_host_) copy(results[0], out_on_host_);

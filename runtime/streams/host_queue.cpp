@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
@@ -13,6 +15,7 @@
 
 #include "ir/spelling.hpp"
 #include "runtime/host.hpp"
+#include "runtime/streams/interrupt.hpp"
 
 namespace kernsmith::runtime {
 namespace {
@@ -91,12 +94,23 @@ class HostQueue : public Queue {
   }
 };
 
+class EagerQueue;
+
+// Not thread_local, since a signal handler's use of that may allocate.
+std::atomic<pthread_t> interruptible_thread;
+std::atomic<EagerQueue*> interruptible_queue = nullptr;  // While that thread launches on it.
+
+bool is_interruptible_thread() {
+  return pthread_equal(pthread_self(), interruptible_thread.load(std::memory_order_relaxed)) != 0;
+}
+
 /// Does everything at once, on the caller's thread, and throws from there.
 class EagerQueue final : public HostQueue {
  public:
   void launch(const Launch& launch) override {
     stop_.store(0, std::memory_order_relaxed);
     state_.store(State::Running, std::memory_order_release);
+    if (is_interruptible_thread()) interruptible_queue.store(this, std::memory_order_release);
     try {
       run(launch, stop_);
     } catch (...) {
@@ -116,6 +130,11 @@ class EagerQueue final : public HostQueue {
 
   void cancel() override {
     const std::scoped_lock lock(cancelling_);
+    stop_launch();
+  }
+
+  /// The launching thread itself needs no lock for it.
+  void stop_launch() {
     State running = State::Running;
     if (state_.compare_exchange_strong(running, State::Cancelled)) stop_ = 1;
   }
@@ -126,6 +145,8 @@ class EagerQueue final : public HostQueue {
   void submit(std::function<void()> work) override { work(); }
 
   State end_launch() {
+    if (interruptible_queue.load(std::memory_order_relaxed) == this)
+      interruptible_queue.store(nullptr, std::memory_order_relaxed);
     const State state = state_.exchange(State::Idle);
     // The canceller must have set `stop_` before the next launch clears it.
     if (state == State::Cancelled) const std::scoped_lock lock(cancelling_);
@@ -308,6 +329,16 @@ class ThreadQueue final : public HostQueue {
 };
 
 }  // namespace
+
+void allow_interrupts() noexcept {
+  // In a forked child, the queue may be that of a thread which is gone.
+  interruptible_queue = nullptr;
+  interruptible_thread = pthread_self();
+}
+
+void interrupt_launch() noexcept {
+  if (EagerQueue* queue = is_interruptible_thread() ? interruptible_queue.load() : nullptr) queue->stop_launch();
+}
 
 std::unique_ptr<Queue> HostDriver::create_queue(bool eager) {
   if (eager) return std::make_unique<EagerQueue>();

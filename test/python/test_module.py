@@ -6,6 +6,8 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -66,6 +68,7 @@ def test_buffers_stay_on_the_device(device: str) -> None:
     copy = COPY.kernel(device=device)
     result = copy(copy(ks.to_device(floats(1, 2, 3, 4)[::2], device)))
     assert (result.shape, result.type, result.device, result.numpy().tolist()) == ((2,), "f32", device, [1, 3])
+    assert copy(ks.to_device(result, "cpu").numpy(), grid=None).tolist() == [1, 3]
 
 
 @every_device
@@ -104,6 +107,57 @@ def test_an_array_that_changes_between_calls() -> None:
     y.flags.writeable = False
     with pytest.raises(ks.ArgumentError, match="read-only"):
         saxpy(0, x, y)
+
+
+def test_each_call_sees_its_own_arrays() -> None:
+    """After its first array, a parameter takes others by a shorter way, which must keep nothing of the last."""
+    transpose = ks.load(SUITE / "transpose.kir").kernel()
+    table = np.arange(48, dtype=np.float32).reshape(6, 8)
+    views = [table, table + 1, table[:3], table[3:], table.T, table[::-1, ::2], table[:0], table[1:2], table[:, 1:2]]
+    for x in [*views, np.broadcast_to(table[0], (3, 8)), *views]:
+        assert np.array_equal(transpose(x), x.T)
+    misaligned = np.zeros(table.nbytes + 1, np.uint8)[1:].view(np.float32).reshape(table.shape)
+    for x, said in [(misaligned, "aligned"), (np.zeros((2, 2), "f4,u1")["f0"], "strides"), (table[0], "axes")]:
+        with pytest.raises(ks.ArgumentError, match=said):
+            transpose(x)
+        assert np.array_equal(transpose(table), table.T)
+
+
+def test_threads_share_a_kernel() -> None:
+    saxpy = SAXPY.kernel()
+
+    def add_up(size: int) -> bool:
+        y = np.zeros(size, np.float32)
+        for _ in range(2000):
+            saxpy(1, np.full(size, size, np.float32), y)
+        return bool((y == 2000 * size).all())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(add_up, [1000, 1000, 8, 4000]))
+
+
+@every_device
+def test_external_functions(device: str, tmp_path: Path) -> None:
+    b = ks.Builder()
+    b.extern("triple", ["i32"], "i32")
+    with b.kernel("k"):
+        y = b.buffer("y", "out", "i32", 1)
+        b.attribute("block", 1)
+        b.attribute("grid", 1)
+        y[0] = b.call("triple", 14)
+    module = b.finish()
+    with pytest.raises(ks.Error, match="triple"):
+        module.kernel(device=device)
+
+    definition = "int triple(int v) { return 3 * v; }"
+    files = [tmp_path / f"triple.{extension}" for extension in ["so", "cl", "cu"]]
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", files[0]], input=definition, text=True, check=True)
+    files[1].write_text(definition)
+    files[2].write_text(f'extern "C" __device__ {definition}')
+    linked = module.kernel(device=device, link=files)
+    for file in files:
+        file.unlink()
+    assert linked().tolist() == pickle.loads(pickle.dumps(linked))().tolist() == [42]
 
 
 def test_sizes_grids_and_several_results() -> None:
@@ -175,11 +229,11 @@ def test_the_builder() -> None:
         with b.if_(i >= "N"):
             b.return_()
         n = b.var("n", x[i])
-        with b.while_(n != 1):
+        with b.while_(b.binary(n != 1, "&&", np.True_)):
             with b.if_(n % 2 == 0):
                 n /= 2
                 b.else_()
-                b.assign(n, 3 * n + 1)
+                b.assign("n", 3 * n + 1)
             y[i, 0] += 1
         with b.for_("k", 0, 3) as k:
             b.at("steps.dsl", 7)
@@ -199,6 +253,7 @@ def test_the_builder() -> None:
 def test_source_text() -> None:
     assert "__global__" in SAXPY.source("cuda")
     assert ks.parse(str(MATMUL)) == MATMUL != SAXPY
+    assert ks.parse(str(MATMUL)) in {MATMUL}
 
 
 def test_kernels_pickle_as_ir() -> None:

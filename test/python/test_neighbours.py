@@ -1,4 +1,4 @@
-"""The package in a process that forks, that has another LLVM, or that belongs to a cluster."""
+"""The package in a process that forks, is interrupted or ends, that has another LLVM, or that belongs to a cluster."""
 
 import subprocess
 import sys
@@ -32,6 +32,68 @@ def test_cpu_and_ref_work_after_a_fork() -> None:
         in_child(before, "    print(works(cpu), works(ref), works(module.kernel(unchecked=True)))")
         == "True True True\n"
     )
+
+
+def test_a_fork_while_another_thread_compiles() -> None:
+    script = f"""{SET_UP}
+import itertools, signal, threading
+os.environ["KERNSMITH_CACHE_ENABLED"] = "false"
+def compute(n):
+    source = "kernel k(y: out f32[1]) block(1) grid(1) {{ y[0] = exp(f32(block_idx.x)) * %d; }}" % n
+    return kernsmith.parse(source).kernel()()[0]
+def keep_busy():
+    for n in itertools.takewhile(lambda _: threading.main_thread().is_alive(), itertools.count(1)):
+        compute(n)
+threading.Thread(target=keep_busy).start()
+for _ in range(20):
+    if os.fork() == 0:
+        signal.alarm(60)
+        os._exit(int(compute(-5) != -5))
+    assert os.wait()[1] == 0
+"""
+    run("-c", script)
+
+
+def test_python_ends_while_a_daemon_thread_calls() -> None:
+    script = f"""{SET_UP}
+import threading
+saxpy, y, started = module.kernel(), np.ones(100_000, np.float32), threading.Event()
+def keep_busy():
+    while True:
+        saxpy(0, y, y)
+        started.set()
+threading.Thread(target=keep_busy, daemon=True).start()
+started.wait()
+"""
+    run("-c", script)
+
+
+@pytest.mark.parametrize("device", ["cpu", "ref"])
+def test_ctrl_c_stops_a_launch(device: str) -> None:
+    script = f"""
+import os, signal, threading, time, numpy as np, kernsmith
+spin = kernsmith.parse('''kernel k(flags: inout i32[2]) block(1) grid(4) {{
+  atomic_store(flags[0], 1);
+  while atomic_load(flags[1]) == 0 {{}}
+}}''').kernel(device={device!r})
+def press_ctrl_c(flags, then_end):
+    while flags[0] == 0:
+        time.sleep(0.001)
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(0.05)
+    flags[1] = then_end
+for handler in [signal.default_int_handler, lambda *_: print("handled"), signal.default_int_handler]:
+    signal.signal(signal.SIGINT, handler)
+    time.sleep(0.05)
+    flags = np.zeros(2, np.int32)
+    threading.Thread(target=press_ctrl_c, args=[flags, handler is not signal.default_int_handler]).start()
+    try:
+        spin(flags)
+        print("ended")
+    except KeyboardInterrupt:
+        print("interrupted")
+"""
+    assert run("-c", script).split() == ["interrupted", "handled", "ended", "interrupted"]
 
 
 def test_an_inherited_driver_names_spawn() -> None:

@@ -1,0 +1,68 @@
+#include "gil.hpp"
+
+#include <unistd.h>
+
+namespace kernsmith::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+// The GIL guards both.
+int threads_in_library = 0;
+int forks_waiting = 0;
+
+/// Before 3.14, Python ends a daemon thread that wants the GIL during its exit by unwinding it, which aborts the
+/// process at the first `noexcept`. So it sleeps instead, as it does in later versions.
+template <class Take>
+auto take_gil(const Take& take) noexcept {
+  try {
+    return take();
+  } catch (...) {
+    while (true) pause();
+  }
+}
+
+void wait_for_zero(const int& count) {
+  while (count != 0) {
+    PyThreadState* thread = PyEval_SaveThread();
+    usleep(200);
+    take_gil([&] { PyEval_RestoreThread(thread); });
+  }
+}
+
+void enter_library() {
+  wait_for_zero(forks_waiting);
+  ++threads_in_library;
+}
+
+}  // namespace
+
+WithoutGil::WithoutGil() {
+  enter_library();
+  thread_ = PyEval_SaveThread();
+}
+
+WithoutGil::~WithoutGil() {
+  take_gil([&] { PyEval_RestoreThread(thread_); });
+  --threads_in_library;
+}
+
+WithGilAgain::WithGilAgain() : state_(take_gil(PyGILState_Ensure)) { --threads_in_library; }
+
+WithGilAgain::~WithGilAgain() {
+  enter_library();
+  PyGILState_Release(state_);
+}
+
+void make_forks_wait() {
+  const auto before = [] {
+    ++forks_waiting;
+    wait_for_zero(threads_in_library);
+  };
+  nb::module_::import_("os").attr("register_at_fork")("before"_a = nb::cpp_function(before),
+                                                      "after_in_parent"_a = nb::cpp_function([] { --forks_waiting; }),
+                                                      "after_in_child"_a = nb::cpp_function([] { forks_waiting = 0; }));
+}
+
+}  // namespace kernsmith::python
