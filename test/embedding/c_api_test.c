@@ -1,20 +1,6 @@
 /* The C API from C, through the shared library. */
-#include <stdio.h>
-#include <string.h>
-
-#include <kernsmith/kernsmith.h>
-
+#include "check.h"
 #include "saxpy_obj.h"
-
-static int passed, failed;
-
-static void check(int holds, const char* what, int line) {
-  ++*(holds ? &passed : &failed);
-  if (!holds) printf("FAILED at line %d: %s\n  last error: %s\n", line, what, kernsmith_error_message());
-}
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define OK(call) CHECK((call) == KERNSMITH_OK)
 
 static const kernsmith_expr none = {0};
 
@@ -168,6 +154,5 @@ int main(void) {
   kernsmith_module_free(module);
   test_embedded_kernel_on_own_memory();
   test_errors();
-  printf("%d passed, %d failed\n", passed, failed);
-  return failed != 0;
+  return report();
 }

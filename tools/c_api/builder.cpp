@@ -147,6 +147,7 @@ void kernsmith_tune_where(Handle b, kernsmith_expr condition) { forward(b, &Buil
 void kernsmith_tune_tolerance(Handle b, kernsmith_expr tolerance) { forward(b, &Builder::tune_tolerance, tolerance); }
 void kernsmith_begin_kernel(Handle b, const char* name) { forward(b, &Builder::begin_kernel, name); }
 void kernsmith_begin_function(Handle b, const char* name) { forward(b, &Builder::begin_function, name); }
+void kernsmith_begin_extern(Handle b, const char* name) { forward(b, &Builder::begin_extern, name); }
 
 kernsmith_expr kernsmith_type_parameter(Handle b, const char* name) {
   return forward(b, &Builder::type_parameter, name);

@@ -117,9 +117,17 @@ kernsmith_argument kernsmith_bits_argument(kernsmith_type type, uint64_t bits) {
 
 kernsmith_status kernsmith_kernel_compile(const kernsmith_device* device, const kernsmith_module* module,
                                           const char* name, unsigned flags, kernsmith_kernel** kernel) {
+  return kernsmith_kernel_link(device, module, name, flags, nullptr, 0, kernel);
+}
+
+kernsmith_status kernsmith_kernel_link(const kernsmith_device* device, const kernsmith_module* module, const char* name,
+                                       unsigned flags, const char* const* paths, size_t count,
+                                       kernsmith_kernel** kernel) {
   return create(kernel, [&] {
     if ((flags & ~unsigned{KERNSMITH_UNCHECKED}) != 0) throw ArgumentError("this version does not know all the flags");
-    return given(device).device.compile(given(module).module, optional_text(name), {.unchecked = flags != 0});
+    CompileOptions options{.unchecked = flags != 0};
+    for (const char* path : array(paths, count)) options.link.push_back(LinkInput::load(text(path)));
+    return given(device).device.compile(given(module).module, optional_text(name), options);
   });
 }
 

@@ -127,6 +127,8 @@ void kernsmith_tune_tolerance(kernsmith_builder* b, kernsmith_expr tolerance);
 
 void kernsmith_begin_kernel(kernsmith_builder* b, const char* name);
 void kernsmith_begin_function(kernsmith_builder* b, const char* name);
+/* A function with a signature alone, whose definition is linked in. */
+void kernsmith_begin_extern(kernsmith_builder* b, const char* name);
 kernsmith_expr kernsmith_type_parameter(kernsmith_builder* b, const char* name);
 kernsmith_expr kernsmith_scalar_parameter(kernsmith_builder* b, const char* name, kernsmith_expr type);
 kernsmith_expr kernsmith_buffer_parameter(kernsmith_builder* b, const char* name, kernsmith_access access,
@@ -218,6 +220,11 @@ enum { KERNSMITH_UNCHECKED = 1 };
 /* `name` may be null if the module has one kernel. */
 kernsmith_status kernsmith_kernel_compile(const kernsmith_device* device, const kernsmith_module* module,
                                           const char* name, unsigned flags, kernsmith_kernel** kernel);
+/* The same, with files that define its external functions: shared libraries on cpu and ref, *.cl on opencl, and PTX,
+ * cubins or *.cu on cuda. A device ignores those that are not for it. */
+kernsmith_status kernsmith_kernel_link(const kernsmith_device* device, const kernsmith_module* module, const char* name,
+                                       unsigned flags, const char* const* paths, size_t count,
+                                       kernsmith_kernel** kernel);
 /* Code that `kernsmith compile --manifest` made. If `code` is null, `manifest` is its file's path, else its text. */
 kernsmith_status kernsmith_kernel_load(const kernsmith_device* device, const char* manifest, const void* code,
                                        size_t code_size, const char* name, kernsmith_kernel** kernel);
