@@ -13,6 +13,10 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+else()
+  # For our folders alone, undo those of a host project's settings that would hide our names or change our arithmetic.
+  set(CMAKE_CXX_VISIBILITY_PRESET default)
+  add_compile_options(-fno-fast-math $<$<COMPILE_LANGUAGE:CXX>:-fexceptions> $<$<COMPILE_LANGUAGE:CXX>:-frtti>)
 endif()
 
 include(cmake/AddKernels.cmake)

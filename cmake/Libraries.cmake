@@ -18,7 +18,8 @@ function(kernsmith_public_library name file_name)
     set_target_properties(${target} PROPERTIES
       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   endif()
-  target_compile_features(${target} INTERFACE cxx_std_20)
+  # CMake refuses a feature of C++ in a project that has only C.
+  target_compile_features(${target} INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
   target_link_options(${target} PRIVATE
     LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions LINKER:--gc-sections
     # Worker threads and the JIT's code outlive a dlclose.

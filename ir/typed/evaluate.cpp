@@ -10,6 +10,10 @@
 #include "ir/library/library.hpp"
 #include "ir/typed/float_format.hpp"
 
+#if __FINITE_MATH_ONLY__
+#error "The host computes the value of each operation, so this cannot be built with -ffast-math."
+#endif
+
 namespace kernsmith::ir {
 namespace {
 

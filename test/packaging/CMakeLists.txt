@@ -1,4 +1,5 @@
 # The other ways compile the library again, so they are left to `tools/dev package`.
+add_test(NAME packaging.c_host COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/try.sh ${PROJECT_BINARY_DIR} c-host)
 if(KERNSMITH_INSTALL)
   find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
   add_test(NAME packaging.prefix COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/try.sh ${PROJECT_BINARY_DIR} prefix)

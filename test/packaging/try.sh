@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # try.sh BUILD_FOLDER WAY...: installs kernsmith in each way, outside the checkout, and runs kernels from there.
 #
-# prefix, example and deb take what is in the build folder. The others compile afresh: source-only, fetch and pip-git the
-# last commit, and wheel the working tree.
+# prefix, example and deb take what is in the build folder. c-host compiles nothing. The others compile afresh:
+# source-only, fetch and pip-git the last commit, and wheel the working tree.
 set -euo pipefail
 build=$(realpath "$1")
 repository=$(realpath "$(dirname "$0")/../..")
@@ -50,7 +50,14 @@ try_python() {
   try_program environment/bin/kernsmith
   expect '[7]' environment/bin/python -c \
     "import kernsmith; print(kernsmith.parse('kernel k(y: out i32[1]) block(1) grid(1) { y[0] = 7; }').kernel()())"
-  expect notices.md environment/bin/pip show --files kernsmith
+  for file in notices.md py.typed _core.pyi; do expect "$file" environment/bin/pip show --files kernsmith; done
+
+  # Whatever is not in the package, the user must know to install.
+  local library
+  for library in $(readelf --dynamic environment/bin/kernsmith environment/lib/*/site-packages/kernsmith/*.so |
+    sed -n 's/.*Shared library: \[\(lib[^.]*\).*/\1/p' | sort -u | grep -vxE 'lib(c|m|gcc_s|kernsmith)'); do
+    expect "\`$library\`" cat "$repository/docs/building.md"
+  done
 }
 
 way_prefix() {
@@ -91,6 +98,19 @@ way_source_only() {
   local hidden=()
   for package in LLVM OpenCL spdlog; do hidden+=("-DCMAKE_DISABLE_FIND_PACKAGE_$package=ON"); done
   build_consumer -DKERNSMITH_URL="$url" -DKERNSMITH_COMMIT="$commit" -DKERNSMITH_SOURCE_ONLY=ON "${hidden[@]}"
+}
+
+# Only as far as CMake's own checks, since the code is what way_fetch builds.
+way_c_host() {
+  echo 'int main(void) { return 0; }' >main.c
+  cat >CMakeLists.txt <<END
+cmake_minimum_required(VERSION 3.25)
+project(c_host LANGUAGES C)
+add_subdirectory("$repository" kernsmith)
+add_executable(main main.c)
+target_link_libraries(main PRIVATE kernsmith::kernsmith)
+END
+  quietly cmake -S . -B build
 }
 
 way_fetch() { try_consumer -DKERNSMITH_URL="$url" -DKERNSMITH_COMMIT="$commit"; }

@@ -2,6 +2,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES CXX)
 
+# Common settings, which must not reach kernsmith's own code.
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+add_compile_options(-ffast-math)
+
 if(KERNSMITH_URL)
   set(flags "${CMAKE_BUILD_TYPE}|${CMAKE_CXX_FLAGS}|${CMAKE_CXX_FLAGS_RELEASE}|${CMAKE_CXX_STANDARD}")
   include(FetchContent)
