@@ -243,6 +243,8 @@ NB_MODULE(_core, core) {
     }
   });
   core.attr("__version__") = KERNSMITH_VERSION;
+  // What a daemon thread holds at exit is no leak, and users should not be told that it is.
+  nb::set_leak_warnings(false);
   make_forks_wait();
   bind_module(core);
   bind_runtime(core);

@@ -242,10 +242,7 @@ Callable::Callable(const Module& module, const std::string& name, const std::str
       compiled(device.compile(module, name, this->options)),
       runs_on_host_(device.info().backend == "cpu" || device.info().backend == "ref"),
       host_arrays_(compiled.kernel().parameters().size()) {
-  device.set_print_handler([](std::string_view text) {
-    const WithGilAgain taken;
-    PySys_FormatStdout("%s", std::string(text).c_str());
-  });
+  device.set_print_handler(write_to_stdout);
   const std::vector<Parameter>& parameters = compiled.kernel().parameters();
   for (std::size_t i = 0; i < parameters.size(); ++i)
     (parameters[i].access == Access::Out ? outputs_ : inputs_).push_back(i);

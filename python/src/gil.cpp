@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <string>
+
 namespace kernsmith::python {
 namespace {
 
@@ -15,9 +17,9 @@ int forks_waiting = 0;
 /// Before 3.14, Python ends a daemon thread that wants the GIL during its exit by unwinding it, which aborts the
 /// process at the first `noexcept`. So it sleeps instead, as it does in later versions.
 template <class Take>
-auto take_gil(const Take& take) noexcept {
+void take_gil(const Take& take) noexcept {
   try {
-    return take();
+    take();
   } catch (...) {
     while (true) pause();
   }
@@ -48,11 +50,17 @@ WithoutGil::~WithoutGil() {
   --threads_in_library;
 }
 
-WithGilAgain::WithGilAgain() : state_(take_gil(PyGILState_Ensure)) { --threads_in_library; }
-
-WithGilAgain::~WithGilAgain() {
-  enter_library();
-  PyGILState_Release(state_);
+void write_to_stdout(std::string_view text) {
+  if (Py_IsInitialized() == 0) return;
+  const std::string terminated(text);
+  take_gil([&] {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    // The stream's own code may need a lock that a waiting fork holds.
+    --threads_in_library;
+    PySys_FormatStdout("%s", terminated.c_str());
+    enter_library();
+    PyGILState_Release(state);
+  });
 }
 
 void make_forks_wait() {

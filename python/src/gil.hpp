@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include <nanobind/nanobind.h>
 
 /// Every call into the library that gives up the GIL does so here, so that `fork` and the interpreter's end are safe.
@@ -17,17 +19,8 @@ class WithoutGil {
   PyThreadState* thread_;
 };
 
-/// Takes it back for a while, within a WithoutGil, where the library holds no lock.
-class WithGilAgain {
- public:
-  WithGilAgain();
-  WithGilAgain(const WithGilAgain&) = delete;
-  WithGilAgain& operator=(const WithGilAgain&) = delete;
-  ~WithGilAgain();
-
- private:
-  PyGILState_STATE state_;
-};
+/// To `sys.stdout`, from within a WithoutGil, at a point where the library holds no lock.
+void write_to_stdout(std::string_view text);
 
 /// Makes `os.fork` wait until no thread is in the library, since the child would inherit its locks, held for ever.
 void make_forks_wait();

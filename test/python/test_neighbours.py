@@ -54,18 +54,21 @@ for _ in range(20):
     run("-c", script)
 
 
-def test_python_ends_while_a_daemon_thread_calls() -> None:
-    script = f"""{SET_UP}
-import threading
-saxpy, y, started = module.kernel(), np.ones(100_000, np.float32), threading.Event()
+@pytest.mark.parametrize("body", ["for i in 0..100000 { atomic_add(y[0], 1); }", 'print("{}", y[0]);'])
+def test_python_ends_while_a_daemon_thread_calls(body: str) -> None:
+    script = f"""
+import threading, kernsmith
+kernel, started = kernsmith.parse('kernel k(y: out i32[1]) block(1) grid(1) {{ {body} }}').kernel(), threading.Event()
 def keep_busy():
     while True:
-        saxpy(0, y, y)
+        kernel()
         started.set()
 threading.Thread(target=keep_busy, daemon=True).start()
 started.wait()
 """
-    run("-c", script)
+    # Unbuffered, since Python itself aborts if a daemon thread holds the lock of a buffered stream.
+    ended = subprocess.run([sys.executable, "-u", "-c", script], capture_output=True, timeout=240, check=False)
+    assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 @pytest.mark.parametrize("device", ["cpu", "ref"])
