@@ -9,37 +9,53 @@ from numpy.typing import NDArray
 
 import kernsmith
 
-SOURCE = """
+Floats = NDArray[np.float32]
+
+MODULE = kernsmith.parse("""
 kernel saxpy(a: f32, x: in f32[N], y: inout f32[N]) block(32) threads(N) {
   let i = global_idx.x;
   if i < N {
     y[i] += a * x[i];
   }
 }
-"""
+
+kernel twice(x: in f32[N], y: out f32[N]) block(32) threads(N) {
+  let i = global_idx.x;
+  if i < N {
+    y[i] = 2 * x[i];
+  }
+}
+""")
 
 
-def saxpy(a: float, x: NDArray[np.float32], y: NDArray[np.float32]) -> None:
+def saxpy(a: float, x: Floats, y: Floats) -> None:
     for i in range(len(x)):
         y[i] += a * x[i]
 
 
-def main() -> None:
+def twice(x: Floats) -> Floats:
+    y = np.zeros_like(x)
+    for i in range(len(x)):
+        y[i] = 2 * x[i]
+    return y
+
+
+def compare(function: Callable[..., object], two_calls: str) -> None:
     arrays = {name: np.ones(32, np.float32) for name in "xyuv"}
-    functions: dict[str, Callable[..., None]] = {
-        "kernsmith": kernsmith.parse(SOURCE).kernel(),
-        "Numba": numba.njit(saxpy),
-    }
-    # Each call has other arrays than the one before, so that nothing is gained by remembering them.
-    two_calls = "f(0.5, x, y); f(0.5, u, v)"
-    best = dict.fromkeys(functions, float("inf"))
+    contestants = [MODULE.kernel(function.__name__), numba.njit(function)]
     repeats = 10_000
-    for _ in range(30):
-        for name, function in functions.items():
-            seconds = timeit.timeit(two_calls, number=repeats, globals={"f": function, **arrays})
-            best[name] = min(best[name], 1e9 * seconds / (2 * repeats))
-    print(", ".join(f"{name} {time:.0f} ns" for name, time in best.items()), end=": ")
-    print(f"{best['kernsmith'] / best['Numba']:.2f} times Numba's time")
+    rounds = [
+        [timeit.timeit(two_calls, number=repeats, globals={"f": each, **arrays}) for each in contestants]
+        for _ in range(30)
+    ]
+    ours, theirs = 1e9 * np.min(rounds, axis=0) / (2 * repeats)
+    print(f"{function.__name__}: kernsmith {ours:.0f} ns, Numba {theirs:.0f} ns: {ours / theirs:.2f} times its time")
+
+
+def main() -> None:
+    # Each call has other arrays than the one before, so that nothing is gained by remembering them.
+    compare(saxpy, "f(0.5, x, y); f(0.5, u, v)")
+    compare(twice, "f(x); f(u)")
 
 
 if __name__ == "__main__":

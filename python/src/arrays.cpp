@@ -63,18 +63,67 @@ struct NumpyArray {
   int flags;
 };
 
+constexpr int numpy_writeable = 0x400;
+
 const NumpyArray& as_numpy(nb::handle object) { return *reinterpret_cast<const NumpyArray*>(object.ptr()); }
 
-/// A contiguous buffer as an array of that framework, which keeps the buffer alive.
-template <class Framework>
+/// Keeps the buffer alive.
+nb::capsule owner_of(const Buffer& buffer) {
+  return {new Buffer(buffer), [](void* held) noexcept { delete static_cast<Buffer*>(held); }};
+}
+
+/// A contiguous buffer as an object with DLPack's methods.
 nb::object exported(const Buffer& buffer, void* data, int device_type, int device_number) {
-  const nb::capsule owner(new Buffer(buffer), [](void* held) noexcept { delete static_cast<Buffer*>(held); });
   const std::vector<std::size_t> shape(buffer.shape().begin(), buffer.shape().end());
   const nb::dlpack::dtype dtype{static_cast<std::uint8_t>(code_of(buffer.type())),
                                 static_cast<std::uint8_t>(8 * size_of(buffer.type())), 1};
-  return nb::ndarray<Framework>(data, shape.size(), shape.data(), owner, nullptr, dtype, device_type, device_number)
+  return nb::ndarray<nb::array_api>(data, shape.size(), shape.data(), owner_of(buffer), nullptr, dtype, device_type,
+                                    device_number)
       .cast();
 }
+
+/// NumPy's C API, from the table that its headers would use; the places are the same in versions 1 and 2. It makes an
+/// array in a quarter of the time that going through Python's buffer protocol takes.
+class NumpyApi {
+ public:
+  static NumpyApi get() {
+    // Not a static's initialiser, whose lock would be held while the import lets another thread have the GIL.
+    static void** table = nullptr;
+    if (table == nullptr) {
+      const nb::object numpy = nb::module_::import_("numpy");
+      const bool is_first = nb::str(numpy.attr("__version__")).attr("startswith")("1.").is(Py_True);
+      const char* core = is_first ? "numpy.core.multiarray" : "numpy._core.multiarray";
+      table = static_cast<void**>(nb::cast<nb::capsule>(nb::module_::import_(core).attr("_ARRAY_API")).data());
+    }
+    return NumpyApi(table);
+  }
+
+  /// Of a contiguous buffer on the host, which is not of bf16.
+  [[nodiscard]] nb::object array_over(const Buffer& buffer) const {
+    // NPY_TYPES, in the order of Type.
+    static constexpr int numbers[] = {0, 1, 3, 5, 7, 2, 4, 6, 8, 23, -1, 11, 12};
+    const auto descr_from_type = reinterpret_cast<PyObject* (*)(int)>(table_[45]);
+    const auto new_from_descr =
+        reinterpret_cast<PyObject* (*)(void*, PyObject*, int, const std::int64_t*, void*, void*, int, void*)>(
+            table_[94]);
+    const auto set_base_object = reinterpret_cast<int (*)(PyObject*, PyObject*)>(table_[282]);
+    void* const array_class = table_[2];
+
+    void* const data = buffer.host_data();
+    const nb::object array = nb::steal(new_from_descr(
+        array_class, descr_from_type(numbers[static_cast<int>(buffer.type())]), static_cast<int>(buffer.shape().size()),
+        buffer.shape().data(), nullptr, data, data != nullptr ? numpy_writeable : 0, nullptr));
+    // An empty buffer has no address, and then NumPy gives the array memory of its own.
+    if (!array || (data != nullptr && set_base_object(array.ptr(), owner_of(buffer).release().ptr()) != 0))
+      throw nb::python_error();
+    return array;
+  }
+
+ private:
+  explicit NumpyApi(void** table) : table_(table) {}
+
+  void** table_;
+};
 
 std::size_t checked_rank(std::size_t rank) {
   if (rank >= 1 && rank <= Layout::most_axes) return rank;
@@ -159,10 +208,9 @@ bool NumpyReader::read(nb::handle object, Layout& layout) const {
   const auto rank = static_cast<std::size_t>(array.rank);
   // A negative `flags` has NumPy's mark for an array that it only warns against writing.
   if (array.dtype != dtype_.ptr() || rank == 0 || rank > Layout::most_axes || array.flags < 0) return false;
-  constexpr int writeable = 0x400;
   layout.data = array.data;
   layout.type = type_;
-  layout.read_only = (array.flags & writeable) == 0;
+  layout.read_only = (array.flags & numpy_writeable) == 0;
   layout.rank = rank;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     if ((array.byte_strides[axis] & (width_ - 1)) != 0) return false;
@@ -204,17 +252,17 @@ nb::object to_numpy(const Buffer& buffer) {
                    [](std::uint32_t half) { return half << 16; });
     return to_numpy(wide);
   }
-  return exported<nb::numpy>(buffer, buffer.host_data(), nb::device::cpu::value, 0);
+  return NumpyApi::get().array_over(buffer);
 }
 
 nb::object to_dlpack(const Buffer& buffer) {
-  if (buffer.is_on_host()) return exported<nb::array_api>(buffer, buffer.host_data(), nb::device::cpu::value, 0);
+  if (buffer.is_on_host()) return exported(buffer, buffer.host_data(), nb::device::cpu::value, 0);
   const std::string id = buffer.device().info().id;
 #ifdef KERNSMITH_WITH_CUDA
   // Every call waits for its launch, so no work on the buffer is left for the consumer's stream to wait for.
   if (id.starts_with("cuda:")) {
     void* data = reinterpret_cast<void*>(cuda_pointer(buffer));
-    return exported<nb::array_api>(buffer, data, nb::device::cuda::value, std::stoi(id.substr(5)));
+    return exported(buffer, data, nb::device::cuda::value, std::stoi(id.substr(5)));
   }
 #endif
   throw nb::buffer_error(("DLPack cannot share the memory of " + id + "; use numpy()").c_str());

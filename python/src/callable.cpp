@@ -119,10 +119,10 @@ class Callable::Call {
     watch_for_ctrl_c();
     {
       const WithoutGil released;
-      if (!is_whole) std::ranges::move(callable_.compiled.complete(named_), std::back_inserter(arguments_));
+      if (!is_whole) completed_ = callable_.compiled.complete(named_);
       if (has_cuda_tensor_) wait_for_default_cuda_stream(callable_.device);
       for (const Staged& array : staged_) copy(array.on_host, array.on_device);
-      callable_.compiled.run(arguments_, grid_);
+      callable_.compiled.run(is_whole ? std::span(arguments_) : completed_, grid_);
       for (const Staged& array : staged_) {
         if (array.is_written) copy(array.on_device, array.on_host);
       }
@@ -158,11 +158,11 @@ class Callable::Call {
 
   /// Moves those that were given to `named_`, for the runtime to complete.
   void name_arguments() {
+    named_.reserve(named_.size() + arguments_.size());
     auto next = arguments_.begin();
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       if (objects_[i] != nullptr) named_.emplace_back(parameters_[i].name, std::move(*next++));
     }
-    arguments_.clear();
   }
 
   Buffer buffer_from(std::size_t index) {
@@ -208,7 +208,7 @@ class Callable::Call {
 
   [[nodiscard]] nb::object result(std::size_t index) const {
     if (objects_[index] != nullptr) return nb::borrow(objects_[index]);
-    const Buffer& made = arguments_[index].buffer();
+    const Buffer& made = completed_[index].buffer();
     return keeps_results_on_device_ ? nb::cast(made) : to_numpy(made);
   }
 
@@ -229,6 +229,7 @@ class Callable::Call {
   std::pmr::vector<Argument> arguments_{&memory_};
   Layout read_;
   NamedArguments named_;
+  std::vector<Argument> completed_;  // From `named_`.
   std::vector<Staged> staged_;
   std::optional<Dim3> grid_;
   bool has_cuda_tensor_ = false;

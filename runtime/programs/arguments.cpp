@@ -1,5 +1,8 @@
 #include "runtime/programs/arguments.hpp"
 
+#include <array>
+#include <memory_resource>
+
 #include <fmt/core.h>
 
 #include "ir/spelling.hpp"
@@ -37,6 +40,8 @@ std::optional<Scalar> fit_scalar(Scalar value, Type type) {
 
 ArgumentChecker::ArgumentChecker(const DeviceState& device, const ir::Signature& signature)
     : device_(device), signature_(signature), shapes_launch_(signature.parameters.size()) {
+  for (const Parameter& parameter : signature.parameters) names_.push_back(parameter.name);
+  for (const BoundSize& size : signature.sizes) names_.push_back(size.name);
   for (const ir::Function* function : {&signature.shapes, &signature.grid}) {
     for (const ir::Inst& inst : function->insts) {
       for (const ir::Id id : inst.args) {
@@ -159,36 +164,34 @@ Sizing ArgumentChecker::size_up(const Call& call) const {
 
 std::vector<Argument> ArgumentChecker::complete(const NamedArguments& given, const Device& device) const {
   const std::vector<Parameter>& parameters = signature_.parameters;
-  std::vector<std::string> names;
-  names.reserve(parameters.size() + signature_.sizes.size());
-  for (const Parameter& parameter : parameters) names.push_back(parameter.name);
-  for (const BoundSize& size : signature_.sizes) names.push_back(size.name);
-
-  std::vector<const Argument*> found(names.size());
+  // Python comes here for each call that makes its results, so this allocates little.
+  std::array<std::byte, 1024> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::vector<const Argument*> found(names_.size(), &memory);
   for (const auto& [name, argument] : given) {
-    const auto index = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
-    if (index == names.size()) {
+    const auto index = static_cast<std::size_t>(std::ranges::find(names_, name) - names_.begin());
+    if (index == names_.size()) {
       throw ArgumentError(fmt::format("kernel {} has no parameter or size {}{}", ir::quote(signature_.name),
-                                      ir::quote(name), ir::did_you_mean(name, names)));
+                                      ir::quote(name), ir::did_you_mean(name, names_)));
     }
     if (std::exchange(found[index], &argument) != nullptr) refuse(name, "is given twice");
   }
 
-  std::vector<Scalar> values(names.size());
-  std::vector<int> bound_by(signature_.sizes.size(), ir::unbound);
+  std::pmr::vector<Scalar> values(names_.size(), &memory);
+  std::pmr::vector<int> bound_by(signature_.sizes.size(), ir::unbound, &memory);
   for (std::size_t size = 0, i = parameters.size(); size < bound_by.size(); ++size, ++i) {
     if (found[i] == nullptr) continue;
-    values[i] = scalar_for(names[i], signature_.sizes[size].type, *found[i]);
-    if (values[i].as<std::int64_t>() < 0) refuse(names[i], "is a size, which cannot be " + values[i].to_string());
+    values[i] = scalar_for(names_[i], signature_.sizes[size].type, *found[i]);
+    if (values[i].as<std::int64_t>() < 0) refuse(names_[i], "is a size, which cannot be " + values[i].to_string());
     bound_by[size] = ir::sized_by_caller;
   }
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     if (found[i] == nullptr && parameters[i].access == Access::Out) continue;
-    if (found[i] == nullptr) refuse(names[i], fmt::format("({}) is given no value", spell_parameter(parameters[i])));
+    if (found[i] == nullptr) refuse(names_[i], fmt::format("({}) is given no value", spell_parameter(parameters[i])));
     if (parameters[i].access) {
       ir::bind_sizes(signature_, i, buffer_for(i, *found[i]).shape, values, bound_by);
     } else {
-      values[i] = scalar_for(names[i], parameters[i].type, *found[i]);
+      values[i] = scalar_for(names_[i], parameters[i].type, *found[i]);
     }
   }
   for (std::size_t size = 0; size < bound_by.size(); ++size) {
@@ -200,6 +203,7 @@ std::vector<Argument> ArgumentChecker::complete(const NamedArguments& given, con
   const std::vector<std::int64_t> shapes = ir::expected_shapes(signature_, values);
   auto next = shapes.begin();
   std::vector<Argument> arguments;
+  arguments.reserve(parameters.size());
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const auto first = next;
     next += static_cast<std::ptrdiff_t>(parameters[i].dims.size());

@@ -57,6 +57,7 @@ class ArgumentChecker {
   const DeviceState& device_;
   const ir::Signature& signature_;
   std::vector<std::uint8_t> shapes_launch_;
+  std::vector<std::string> names_;  // Of the parameters, and then the sizes.
 };
 
 /// The scalar in a parameter's type, by the rules that Argument gives.

@@ -123,6 +123,15 @@ def test_each_call_sees_its_own_arrays() -> None:
         assert np.array_equal(transpose(table), table.T)
 
 
+def test_a_result_owns_its_memory() -> None:
+    copy = COPY.kernel()
+    part = copy(floats(1, 2, 3))[1:]
+    part += 1
+    later = [copy(floats(7, 8, 9)) for _ in range(4)]
+    assert (part.tolist(), later[0].tolist()) == ([3, 4], [7, 8, 9])
+    assert copy(floats()).flags.writeable
+
+
 def test_threads_share_a_kernel() -> None:
     saxpy = SAXPY.kernel()
 
@@ -169,7 +178,7 @@ def test_sizes_grids_and_several_results() -> None:
     assert (a.tolist(), b.tolist(), b.dtype) == ([-1, -1, 0], [1.5], np.float32)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "uint64", "float16", "float64"])
+@pytest.mark.parametrize("dtype", ["bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"])
 def test_element_types(dtype: str) -> None:
     name = dtype if dtype == "bool" else dtype[0] + str(8 * np.dtype(dtype).itemsize)
     x = np.arange(3).astype(dtype)
