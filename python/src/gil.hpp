@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include <nanobind/nanobind.h>
+
+/// Every call into the library that gives up the GIL does so here, so that `fork` and the interpreter's end are safe.
+namespace kernsmith::python {
+
+/// Releases the GIL while it lives.
+class WithoutGil {
+ public:
+  WithoutGil();
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil();
+
+ private:
+  PyThreadState* thread_;
+};
+
+/// To `sys.stdout`, from within a WithoutGil, at a point where the library holds no lock.
+void write_to_stdout(std::string_view text);
+
+/// Makes `os.fork` wait until no thread is in the library, since the child would inherit its locks, held for ever.
+void make_forks_wait();
+
+}  // namespace kernsmith::python
