@@ -1,5 +1,7 @@
 #include "ops/reduce.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include <kernsmith/ops.hpp>
@@ -10,37 +12,74 @@ namespace kernsmith {
 namespace ops {
 namespace {
 
-/// As HOW in reduce.kir.
-enum class How : std::uint8_t { Sum, Min, Max, Find };
-
 // The order of a sum follows from these and from the shape, so they are the same on every device.
 constexpr std::int64_t column_piece = 32;
 constexpr std::int64_t row_piece = 4096;
 
-/// Reduces the middle axis of `x` into `y`, in rounds. `wanted` is for How::Find.
-void reduce_axis(const Launcher& launcher, How how, const Buffer& x, const Buffer& wanted, Type partial,
-                 const Buffer& y) {
-  const std::int64_t outer = x.shape()[0];
-  const std::int64_t length = x.shape()[1];
-  const std::int64_t inner = x.shape()[2];
-  const bool by_rows = inner == 1 && length >= 32;
-  const std::int64_t pieces = ceil_div(length, by_rows ? row_piece : column_piece);
-  const Buffer to = pieces == 1 ? y : launcher.allocate(partial, {outer, pieces, inner});
+/// What a round reads or writes, with three axes. Only `argmax` has indices, and not before its first round.
+struct Terms {
+  Buffer values;
+  Buffer indices;
+};
 
-  std::vector<Define> defines{
-      {"HOW", static_cast<int>(how)}, {"T", x.type()}, {"Partial", partial}, {"Result", to.type()}};
-  const Buffer target = how == How::Find ? flattened(wanted) : launcher.nothing(x.type());
-  if (by_rows) {
-    defines.emplace_back("ROW_PIECE", row_piece);
-    if (x.element_count() < fewest_worth_tuning) defines.emplace_back("LOADS", 8);
-    launcher.launch("reduce", "reduce_rows", defines,
-                    {x.reshape({outer, length}), target, to.reshape({outer, pieces})});
+/// As the kernels take them: without the last axis if they work along rows, and with an empty buffer for no indices.
+Terms for_kernel(const Launcher& launcher, const Terms& terms, bool along_rows) {
+  Shape shape = terms.values.shape();
+  if (along_rows) shape.pop_back();
+  const Buffer values = terms.values.reshape(shape);
+  if (terms.indices) return {values, terms.indices.reshape(shape)};
+  shape[0] = 0;
+  return {values, launcher.allocate(Type::I64, shape)};
+}
+
+bool goes_by_warps(const Shape& shape) { return shape[2] == 1 && shape[1] >= column_piece; }
+
+/// One kernel of reduce.kir, chosen by the device and the shape.
+void reduce_pieces(const Launcher& launcher, Reduction how, const Terms& x, Type partial, const Terms& y) {
+  const std::int64_t length = x.values.shape()[1];
+  const std::int64_t inner = x.values.shape()[2];
+  // Only then is it worth tuning, or compiling for one size.
+  const bool is_large = x.values.element_count() >= fewest_worth_tuning;
+  std::vector<Define> defines{{"HOW", static_cast<int>(how)}, {"HAS_INDICES", static_cast<bool>(x.indices)},
+                              {"T", x.values.type()},         {"Partial", partial},
+                              {"Result", y.values.type()},    {"ROW_PIECE", row_piece},
+                              {"COLUMN_PIECE", column_piece}};
+  const auto launch = [&](std::string_view kernel, bool along_rows) {
+    const Terms from = for_kernel(launcher, x, along_rows);
+    const Terms to = for_kernel(launcher, y, along_rows);
+    launcher.launch("reduce", kernel, defines, {from.values, from.indices, to.values, to.indices});
+  };
+
+  if (goes_by_warps(x.values.shape())) {
+    if (!is_large) defines.emplace_back("LOADS", 8);
+    launch("reduce_rows", true);
+  } else if (launcher.is_cpu() && inner >= 8) {
+    // Rows that share a page are best read one after another, and long ones several at once.
+    const std::int64_t row_bytes = inner * static_cast<std::int64_t>(size_of(x.values.type()));
+    const std::int64_t loads = inner <= 16 ? column_piece : inner <= 64 ? 4 : row_bytes <= 8192 ? 1 : 8;
+    defines.insert(defines.end(), {{"WIDTH", 8192}, {"THREADS", inner <= 64 ? 16 : 64}, {"LOADS", loads}});
+    launch("reduce_strips", false);
+  } else if (launcher.is_cpu() && is_large && how == Reduction::Sum && (inner > 1 || length > 12)) {
+    defines.insert(defines.end(), {{"WIDTH", inner}, {"LOADS", std::min(length, column_piece)}});
+    launcher.launch("reduce", "sum_narrow", defines, {x.values, y.values});
+  } else if (launcher.is_cpu() && is_large && inner == 1) {
+    defines.emplace_back("LOADS", length);
+    launch("reduce_short_rows", true);
   } else {
     const int width = inner == 1 ? 1 : inner <= 16 ? 4 : inner <= 512 ? 32 : 256;
-    defines.insert(defines.end(), {{"COLUMN_PIECE", column_piece}, {"WIDTH", width}, {"LOADS", 1}});
-    launcher.launch("reduce", "reduce_columns", defines, {x, target, to.reshape({outer * pieces, inner})});
+    defines.insert(defines.end(), {{"WIDTH", width}, {"LOADS", 1}});
+    launch("reduce_columns", false);
   }
-  if (pieces != 1) reduce_axis(launcher, how == How::Find ? How::Min : how, to, {}, partial, y);
+}
+
+/// Reduces the middle axis of `x` into `y`, in rounds.
+void reduce_axis(const Launcher& launcher, Reduction how, const Terms& x, Type partial, const Terms& y) {
+  Shape shape = x.values.shape();
+  shape[1] = ceil_div(shape[1], goes_by_warps(shape) ? row_piece : column_piece);
+  if (shape[1] == 1) return reduce_pieces(launcher, how, x, partial, y);
+  const Terms pieces{launcher.allocate(partial, shape), y.indices ? launcher.allocate(Type::I64, shape) : Buffer()};
+  reduce_pieces(launcher, how, x, partial, pieces);
+  reduce_axis(launcher, how, pieces, partial, y);
 }
 
 Type sum_type(Type type) {
@@ -52,9 +91,10 @@ Type sum_type(Type type) {
 
 Buffer sum_pieces(const Launcher& launcher, const Buffer& x, std::int64_t piece, Type partial, Type result) {
   Buffer sums = launcher.allocate(result, {x.shape()[0], ceil_div(x.shape()[1], piece)});
+  const auto no_indices = [&](const Buffer& of) { return launcher.allocate(Type::I64, {0, of.shape()[1]}); };
   launcher.launch("reduce", "reduce_rows",
                   {{"T", x.type()}, {"Partial", partial}, {"Result", result}, {"ROW_PIECE", piece}, {"LOADS", 16}},
-                  {x, launcher.nothing(x.type()), sums});
+                  {x, no_indices(x), sums, no_indices(sums)});
   return sums;
 }
 
@@ -81,14 +121,14 @@ Buffer Ops::reduce(Reduction how, const Buffer& x, std::optional<std::int64_t> a
 
   const Type result = how == Reduction::Sum ? sum_type(type) : how == Reduction::Argmax ? Type::I64 : type;
   const Buffer y = operands.output(out, result, shape);
+  const Shape reduced{folded.shape()[0], 1, folded.shape()[2]};
   if (x.element_count() == 0) {
     launcher().zero(y);
   } else if (how == Reduction::Argmax) {
-    const Buffer greatest = launcher().allocate(type, shape);
-    reduce_axis(launcher(), How::Max, folded, {}, working_type(type), greatest);
-    reduce_axis(launcher(), How::Find, folded, greatest, Type::I64, y);
+    reduce_axis(launcher(), how, {folded}, working_type(type),
+                {launcher().allocate(type, reduced), y.reshape(reduced)});
   } else {
-    reduce_axis(launcher(), static_cast<How>(how), folded, {}, working_type(result), y);
+    reduce_axis(launcher(), how, {folded}, working_type(result), {y.reshape(reduced)});
   }
   return operands.finish();
 }

@@ -17,14 +17,20 @@ using namespace ops;
 
 namespace {
 
+constexpr std::int64_t longest_row_for_a_warp = 1024;
+
 /// The constants of normalise.kir. They follow from the row's length alone, so every device adds in the same order.
 std::vector<Define> for_rows_of(const Buffer& x) {
-  constexpr std::int64_t longest_row_for_a_warp = 1024;
   constexpr std::uint64_t most_held = 32;
   const std::int64_t length = x.shape().back();
   const std::int64_t threads = length > longest_row_for_a_warp ? 256 : 32;
   const std::uint64_t held = std::min(std::bit_ceil<std::uint64_t>(ceil_div(length, threads)), most_held);
   return {{"T", x.type()}, {"Real", working_type(x.type())}, {"THREADS", threads}, {"HELD", held}};
+}
+
+/// A CPU has too few registers to hold a long row.
+bool is_walked(const Launcher& launcher, const Buffer& x) {
+  return launcher.is_cpu() && x.shape().back() > longest_row_for_a_warp;
 }
 
 }  // namespace
@@ -33,7 +39,9 @@ Buffer Ops::softmax(const Buffer& x, const Buffer& out) const {
   Operands operands(launcher(), "softmax");
   const Buffer input = operands.float_input("x", x);
   const Buffer y = operands.output(out, x.type(), x.shape());
-  if (x.element_count() != 0) launcher().launch("normalise", "softmax", for_rows_of(x), {as_rows(input), as_rows(y)});
+  if (x.element_count() == 0) return operands.finish();
+  launcher().launch("normalise", is_walked(launcher(), x) ? "softmax_by_warp" : "softmax", for_rows_of(x),
+                    {as_rows(input), as_rows(y)});
   return operands.finish();
 }
 
@@ -52,7 +60,8 @@ Buffer Ops::layer_norm(const Buffer& x, const LayerNormOptions& options, const B
   std::vector<Define> defines = for_rows_of(x);
   defines.emplace_back("HAS_WEIGHT", static_cast<bool>(options.weight));
   defines.emplace_back("HAS_BIAS", static_cast<bool>(options.bias));
-  launcher().launch("normalise", "layer_norm", defines, {as_rows(input), weight, bias, options.epsilon, as_rows(y)});
+  launcher().launch("normalise", is_walked(launcher(), x) ? "layer_norm_by_warp" : "layer_norm", defines,
+                    {as_rows(input), weight, bias, options.epsilon, as_rows(y)});
   return operands.finish();
 }
 

@@ -39,6 +39,21 @@ TEST_CASE("sums of floats are right, and have the same bits on every device") {
   }
 }
 
+TEST_CASE("the kernels that a CPU has for some shapes give the others' bits") {
+  if (devices().device.info().backend != "cpu") return;
+  // Strips of four kinds, few columns, and short rows of two kinds.
+  for (const Shape& shape :
+       {Shape{2, 70, 9}, {2, 70, 50}, {1, 70, 300}, {1, 43, 8200}, {3, 30'001, 3}, {15'500, 17, 1}, {53'000, 5, 1}}) {
+    CAPTURE(shape);
+    Values x = Values::random(Type::F32, shape, 0, 9);
+    const Buffer sums =
+        on_both([&](const Ops& ops, const Device& device) { return ops.reduce(Reduction::Sum, x.on(device), 1); });
+    check_values(sums, reduced(Reduction::Sum, x, Type::F32), 1e-6);
+    for (long double& number : x.numbers) number = std::floor(number);
+    check_values(ops().reduce(Reduction::Argmax, x.on(), 1), reduced(Reduction::Argmax, x, Type::I64));
+  }
+}
+
 TEST_CASE("narrow types are added in wide ones") {
   const Values bytes = Values::random(Type::I8, {1, 900, 1}, -128, 50), halves{Type::F16, {4}, {2048, 1, 1, 2}};
   check_values(ops().reduce(Reduction::Sum, bytes.on(), 1), reduced(Reduction::Sum, bytes, Type::I64));
@@ -57,6 +72,13 @@ TEST_CASE("min, max and the first index of the max") {
   const Values holes{Type::F32, {3, 2}, {nan, -inf, nan, nan, 2, nan}};
   check_values(ops().reduce(Reduction::Max, holes.on(), 1), {Type::F32, {3}, {-inf, nan, 2}});
   check_values(ops().reduce(Reduction::Argmax, holes.on(), 1), {Type::I64, {3}, {1, 0, 0}});
+  // A piece that holds only NaNs, or only the least value, must not win.
+  for (const long double filler : {nan, -inf}) {
+    Values late{Type::F32, {5000}, std::vector(5000, filler)};
+    check_values(ops().reduce(Reduction::Argmax, late.on()), {Type::I64, {1}, {0}});
+    late.numbers[4200] = late.numbers[4229] = std::isnan(filler) ? -inf : -1;
+    check_values(ops().reduce(Reduction::Argmax, late.on()), {Type::I64, {1}, {4200}});
+  }
 }
 
 Values running_sums(Values x, bool exclusive) {
@@ -172,17 +194,20 @@ TEST_CASE("softmax") {
     for (long double& number : row) number /= sum;
   };
   // The exponentials themselves would overflow. The last rows are too long for registers.
-  for (const Shape& shape : {Shape{2, 0}, {1, 1}, {2, 3, 77}, {2, 8300}}) {
-    const Values x = Values::random(Type::F32, shape, 100, 300);
+  for (const Shape& shape : {Shape{2, 0}, {1, 1}, {2, 3, 77}, {2, 1100}, {2, 8500}}) {
+    const Values x = Values::random(Type::F32, shape, 290, 300);
     check_values(on_both([&](const Ops& ops, const Device& device) { return ops.softmax(x.on(device)); }),
                  with_each_row(x, softmax), 1e-7);
   }
+  // Its exponentials cannot wait in the result, as that would round them twice.
+  const Values halves = Values::random(Type::F16, {1100}, 0, 9);
+  on_both([&](const Ops& ops, const Device& device) { return ops.softmax(halves.on(device)); });
   const Values masked{Type::F32, {2, 3}, {5, -inf, 5, 1, nan, 2}};
   check_values(ops().softmax(masked.on()), {Type::F32, {2, 3}, {0.5, 0, 0.5, nan, nan, nan}});
 }
 
 TEST_CASE("layer norm") {
-  for (const Shape& shape : {Shape{0, 4}, {1, 1}, {3, 77}, {2, 8300}}) {
+  for (const Shape& shape : {Shape{0, 4}, {1, 1}, {3, 77}, {2, 1100}, {2, 8500}}) {
     const Type type = shape[1] == 77 ? Type::BF16 : Type::F32;
     // The mean is large beside the spread.
     const Values x = Values::random(type, shape, 100, 104);
