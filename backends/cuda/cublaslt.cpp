@@ -64,10 +64,11 @@ void check(cublasStatus_t status, std::source_location where = std::source_locat
 template <class Handle>
 using Descriptor = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(Handle)>;
 
-template <class Handle, class Create, class... Arguments>
-Descriptor<Handle> make(cublasStatus_t (*destroy)(Handle), Create create, Arguments... arguments) {
+template <class Handle, class Create>
+Descriptor<Handle> make(cublasStatus_t (*destroy)(Handle), Create create,
+                        std::source_location where = std::source_location::current()) {
   Handle handle = nullptr;
-  check(create(&handle, arguments...));
+  check(create(&handle), where);
   return {handle, destroy};
 }
 
@@ -91,8 +92,9 @@ void* address(const Buffer& buffer) {
 /// cuBLASLt is column-major, so it sees each of our matrices as its transpose.
 Descriptor<cublasLtMatrixLayout_t> layout_of(const Buffer& matrices, std::int64_t batches) {
   const Shape& shape = matrices.shape();
-  auto layout = make(lt().cublasLtMatrixLayoutDestroy, lt().cublasLtMatrixLayoutCreate, data_type(matrices.type()),
-                     shape[2], shape[1], shape[2]);
+  auto layout = make(lt().cublasLtMatrixLayoutDestroy, [&](cublasLtMatrixLayout_t* made) {
+    return lt().cublasLtMatrixLayoutCreate(made, data_type(matrices.type()), shape[2], shape[1], shape[2]);
+  });
   set(lt().cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
       static_cast<std::int32_t>(batches));
   set(lt().cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
@@ -114,8 +116,12 @@ class Description {
       : context_(std::move(context)),
         is_double_(product.c.type() == Type::F64),
         handle_(make(lt().cublasLtDestroy, lt().cublasLtCreate)),
-        operation_(make(lt().cublasLtMatmulDescDestroy, lt().cublasLtMatmulDescCreate,
-                        is_double_ ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, is_double_ ? CUDA_R_64F : CUDA_R_32F)),
+        operation_(make(lt().cublasLtMatmulDescDestroy,
+                        [&](cublasLtMatmulDesc_t* made) {
+                          return lt().cublasLtMatmulDescCreate(made,
+                                                               is_double_ ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+                                                               is_double_ ? CUDA_R_64F : CUDA_R_32F);
+                        })),
         first_(layout_of(product.b, product.c.shape()[0])),
         second_(layout_of(product.a, product.c.shape()[0])),
         result_(layout_of(product.c, product.c.shape()[0])) {
@@ -166,8 +172,9 @@ class Description {
 
  private:
   template <class T>
-  void describe(cublasLtMatmulDescAttributes_t key, T value) {
-    set(lt().cublasLtMatmulDescSetAttribute, operation_, key, value);
+  void describe(cublasLtMatmulDescAttributes_t key, T value,
+                std::source_location where = std::source_location::current()) {
+    set(lt().cublasLtMatmulDescSetAttribute, operation_, key, value, where);
   }
 
   std::shared_ptr<const Context> context_;
