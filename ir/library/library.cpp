@@ -67,4 +67,10 @@ std::optional<std::string_view> bundled_source(std::string_view import_path) {
   return std::nullopt;
 }
 
+std::vector<std::string> bundled_paths() {
+  std::vector<std::string> paths;
+  for (const EmbeddedFile& file : import_files) paths.push_back(fmt::format("kernsmith/{}.kir", file.stem));
+  return paths;
+}
+
 }  // namespace kernsmith::ir

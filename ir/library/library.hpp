@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "ir/typed/function.hpp"
 
@@ -20,5 +22,7 @@ std::shared_ptr<const Function> math_function(Op op, Type type);
 
 /// The text that `import "kernsmith/NAME.kir";` stands for: that of NAME.kir in the folder `imports`.
 std::optional<std::string_view> bundled_source(std::string_view import_path);
+/// Each such "kernsmith/NAME.kir".
+std::vector<std::string> bundled_paths();
 
 }  // namespace kernsmith::ir

@@ -132,7 +132,10 @@ class Parser : ExpressionParser {
     std::error_code ignored;
     const std::string identity = bundled ? wanted : fs::canonical(path, ignored).string();
     if (!bundled && !fs::is_regular_file(path, ignored)) {
-      throw SyntaxError{where, fmt::format("cannot import {}: there is no such file", ir::quote(path.string()))};
+      const std::string reason = fs::is_directory(path, ignored)
+                                     ? "it is a folder"
+                                     : "there is no such file" + ir::did_you_mean(wanted, ir::bundled_paths());
+      throw SyntaxError{where, fmt::format("cannot import {}: {}", ir::quote(path.string()), reason)};
     }
     const std::vector<std::string>& open = reading_.open_files;
     if (auto first = std::ranges::find(open, identity); first != open.end()) {
