@@ -6,7 +6,7 @@ kernsmith_layer(codegen
   passes/addresses.cpp passes/builtins.cpp passes/checks.cpp passes/converge_warps.cpp passes/dead_code.cpp
   passes/emulate_warps.cpp passes/expand_warps.cpp passes/faults.cpp passes/float_atomics.cpp passes/inline_calls.cpp
   passes/legalise.cpp passes/linear.cpp passes/loops.cpp passes/prints.cpp passes/ranges.cpp passes/simplify.cpp
-  passes/confine_exits.cpp passes/serialise.cpp passes/tiles.cpp passes/wrapping_loops.cpp
+  passes/confine_exits.cpp passes/serialise.cpp passes/tile_loads.cpp passes/tiles.cpp passes/wrapping_loops.cpp
   # Those for the CPU alone.
   passes/block_bounds.cpp passes/regroup.cpp passes/speculate.cpp
   passes/split_counters.cpp passes/step_together.cpp passes/unroll.cpp)

@@ -103,6 +103,7 @@ class Pipeline {
     if (target_.has_tensor_cores && !options_.variant.overlapping && std::ranges::any_of(body_.insts, is_late)) {
       step("make_async_copies", remove_dead_code(make_async_copies(body_, kernel_.signature)));
     }
+    if (has(Op::TileMultiply)) step("load_tiles_by_warp", remove_dead_code(load_tiles_by_warp(body_, block())));
     if (target_.runs_blocks_as_loops) {
       step("confine_exits", confine_exits(body_));
       step("remove_dead_code", remove_dead_code(body_));

@@ -6,6 +6,7 @@
 
 #include "backends/cuda/cublaslt.hpp"
 #include "ops/matmul.hpp"
+#include "ops/operands.hpp"
 #include "runtime/settings/log.hpp"
 
 namespace kernsmith::ops {
@@ -20,17 +21,32 @@ bool suits_tiles(const Product& product) {
          std::max({product.batches(), product.m(), product.n(), product.k()}) <= Variant::compact_limit;
 }
 
-void run_tiles(const Launcher& launcher, const Product& product) {
+/// The large blocks of matmul_tiles.kir: 128 x 256 of the result, in slices of 64.
+constexpr std::int64_t wide_rows = 128;
+constexpr std::int64_t wide_columns = 256;
+constexpr std::int64_t wide_depth = 64;
+
+bool suits_wide_tiles(const DeviceInfo& device, const Product& product) {
+  // Two slices of each operand, of two bytes an element, padded as they are at most.
+  constexpr std::int64_t shared_bytes = (wide_rows + wide_columns) * (wide_depth + pack) * 2 * 2;
+  const std::int64_t blocks =
+      product.batches() * ceil_div(product.m(), wide_rows) * ceil_div(product.n(), wide_columns);
+  return device.max_shared_bytes >= shared_bytes && product.m() >= wide_rows && product.n() >= wide_columns &&
+         2 * blocks >= device.compute_units;
+}
+
+void run_tiles(bool wide, const Launcher& launcher, const Product& product) {
   const auto in_packs = [](const Buffer& m) {
     return m.reshape({m.shape()[0], m.shape()[1], m.shape()[2] / pack, pack});
   };
   const Type type = product.c.type();
-  launcher.launch("matmul_tiles", "matmul_tiles",
-                  {{"T", type},
-                   {"TRANSPOSE_A", product.transpose_a},
-                   {"TRANSPOSE_B", product.transpose_b},
-                   {"HAS_BIAS", static_cast<bool>(product.bias)},
-                   {"ACTIVATION", static_cast<int>(product.activation)}},
+  std::vector<Define> defines{{"T", type},
+                              {"TRANSPOSE_A", product.transpose_a},
+                              {"TRANSPOSE_B", product.transpose_b},
+                              {"HAS_BIAS", static_cast<bool>(product.bias)},
+                              {"ACTIVATION", static_cast<int>(product.activation)}};
+  if (wide) defines.insert(defines.end(), {{"SIDE", wide_rows}, {"WIDTH", wide_columns}, {"DEPTH", wide_depth}});
+  launcher.launch("matmul_tiles", "matmul_tiles", defines,
                   {in_packs(product.a), in_packs(product.b), product.bias ? product.bias : launcher.nothing(type),
                    product.k(), product.c});
 }
@@ -67,7 +83,12 @@ std::vector<Route> fast_routes(const Launcher& launcher, const Product& product)
     if (error.is_sticky()) throw;
     runtime::log(Channel::Autotune, AutotuneLevel::Minimal, "cuBLASLt is left out: {}", error.what());
   }
-  if (suits_tiles(product)) routes.push_back({"the tile kernel", run_tiles});
+  if (!suits_tiles(product)) return routes;
+  // It is a route and not a candidate of the tuner's, whose budget would be spent on compiling before it was tried.
+  if (suits_wide_tiles(launcher.device().info(), product)) {
+    routes.push_back({"the tile kernel with wide blocks", std::bind_front(run_tiles, true)});
+  }
+  routes.push_back({"the tile kernel", std::bind_front(run_tiles, false)});
   return routes;
 }
 

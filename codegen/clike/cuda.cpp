@@ -64,6 +64,7 @@ class Cuda final : public Dialect {
   [[nodiscard]] std::string_view long_suffix() const override { return "ll"; }
 
   [[nodiscard]] Spelling operation(const Function& function, const Inst& inst) const override {
+    if (inst.op == Op::Load && inst.plain) return cuda_tile_operation(function, inst);
     if (is_access(inst.op)) return access(function, inst);
     const Type operand = inst.args.empty() ? inst.type : function[inst.args[0]].type;
     if (is_arithmetic(inst.op)) {

@@ -24,6 +24,43 @@ static __device__ __forceinline__ void ks_await_copies() {
 }
 )";
 
+constexpr const char* load_helper = R"(template <int count>
+struct ks_squares {
+  unsigned short at[2 * count];
+};
+
+// A warp's load of 8 x 8 squares from shared memory. Lane 8s + r gives row r of square s.
+template <int count, bool turned>
+static __device__ __forceinline__ ks_squares<count> ks_load_squares(const unsigned short* row) {
+  ks_squares<count> squares;
+#if __CUDA_ARCH__ >= 800
+  const unsigned address = (unsigned)__cvta_generic_to_shared(row);
+  unsigned w[4];
+  if (count == 2 && turned) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(w[0]), "=r"(w[1]) : "r"(address) : "memory");
+  } else if (count == 2) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(w[0]), "=r"(w[1]) : "r"(address) : "memory");
+  } else if (turned) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(address) : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(address) : "memory");
+  }
+  for (int i = 0; i < 2 * count; ++i) squares.at[i] = w[i / 2] >> i % 2 * 16;
+#else
+  for (int i = 0; i < 2 * count; ++i) {
+    const int across = threadIdx.x % 32 / 4, along = threadIdx.x % 4 * 2 + i % 2;
+    const unsigned long long from = __shfl_sync(~0u, (unsigned long long)row, i / 2 * 8 + (turned ? along : across));
+    squares.at[i] = ((const unsigned short*)from)[turned ? across : along];
+  }
+#endif
+  return squares;
+}
+)";
+
 constexpr const char* multiply_helper = R"(struct ks_sums_{name} {{
   {result} at[4];
 }};
@@ -76,6 +113,9 @@ constexpr const char* on_bytes =
 
 Spelling cuda_tile_operation(const Function& function, const Inst& inst) {
   if (inst.op == Op::StoreAsync) return {"ks_copy(&{0}, &{1}[{2}])", copy_helper};
+  if (inst.op == Op::Load) {
+    return {fmt::format("ks_load_squares<{}, {}>(&{{0}} + ({{1}}))", inst.width / 2, inst.imm != 0), load_helper};
+  }
   if (inst.op == Op::AwaitCopies) return {"ks_await_copies()", copy_helper};
 
   const Type element = function[inst.args[0]].type;

@@ -274,6 +274,7 @@ class Emitter {
     const Inst& array = code_[inst.target];
     llvm::Type* element = type_of(inst.type);
     Value* address = address_of(inst, values_[inst.target], 0);
+    if (inst.op == Op::Load && inst.plain) return load_squares(builder_, inst, address_of(inst, address, 1));
     const llvm::Align alignment(size_of(inst.type) * inst.width);
     llvm::Type* moved = inst.width == 1 ? element : llvm::FixedVectorType::get(element, inst.width);
 

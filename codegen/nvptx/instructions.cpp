@@ -156,6 +156,19 @@ Value* multiply_tiles(IRBuilderBase& builder, Type element, std::span<Value* con
   return sums;
 }
 
+Value* load_squares(IRBuilderBase& builder, const Inst& load, Value* row) {
+  const unsigned count = load.width / 2;
+  const std::vector<llvm::Type*> words(count, builder.getInt32Ty());
+  const std::string name = fmt::format("ldmatrix.sync.aligned.m8n8.x{}{}.b16.p3", count, load.imm != 0 ? ".trans" : "");
+  Value* loaded = intrinsic(builder, name, llvm::StructType::get(builder.getContext(), words), row);
+  Value* elements = llvm::PoisonValue::get(llvm::FixedVectorType::get(builder.getInt16Ty(), load.width));
+  for (unsigned i = 0; i < load.width; ++i) {
+    Value* half = builder.CreateLShr(builder.CreateExtractValue(loaded, i / 2), i % 2 == 0 ? 0 : 16);
+    elements = builder.CreateInsertElement(elements, builder.CreateTrunc(half, builder.getInt16Ty()), i);
+  }
+  return elements;
+}
+
 Value* start_copy(IRBuilderBase& builder, Value* to, Value* from) {
   return intrinsic(builder, "cp.async.cg.shared.global.16", builder.getVoidTy(), {to, from});
 }

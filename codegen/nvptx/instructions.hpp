@@ -16,6 +16,8 @@ llvm::Value* ptx_instruction(llvm::IRBuilderBase& builder, const ir::Inst& inst,
 
 /// Gives the four sums as a vector.
 llvm::Value* multiply_tiles(llvm::IRBuilderBase& builder, Type element, std::span<llvm::Value* const> args);
+/// A plain Load, from the row that this lane names. Gives its elements as a vector.
+llvm::Value* load_squares(llvm::IRBuilderBase& builder, const ir::Inst& load, llvm::Value* row);
 /// Of 16 bytes, from global to shared memory.
 llvm::Value* start_copy(llvm::IRBuilderBase& builder, llvm::Value* to, llvm::Value* from);
 

@@ -101,33 +101,6 @@ class Flattener : public Rewriter {
   std::unordered_map<Id, std::vector<Id>> strided_lanes_;
 };
 
-/// For each integer, how many of its low bits are surely zero.
-std::vector<int> known_zero_bits(const Function& function) {
-  std::vector<int> zeros(function.insts.size());
-  for (Id id = 0; id < zeros.size(); ++id) {
-    const Inst& inst = function[id];
-    const auto of = [&](std::size_t i) { return zeros[inst.args[i]]; };
-    if (!is_integer(inst.type)) continue;
-    switch (inst.op) {
-      case Op::Const: zeros[id] = std::countr_zero(inst.imm); break;
-      case Op::Convert: zeros[id] = of(0); break;
-      case Op::Add:
-      case Op::Sub:
-      case Op::Or: zeros[id] = std::min(of(0), of(1)); break;
-      case Op::For: zeros[id] = std::min(of(0), of(2)); break;
-      case Op::And: zeros[id] = std::max(of(0), of(1)); break;
-      case Op::Mul: zeros[id] = std::min(of(0) + of(1), 64); break;
-      case Op::Shl: {
-        const auto count = static_cast<int>(function.constant(inst.args[1]).value_or(0).bits() % bit_width(inst.type));
-        zeros[id] = std::min(of(0) + count, 64);
-        break;
-      }
-      default: break;
-    }
-  }
-  return zeros;
-}
-
 class WideSplitter : public Rewriter {
  public:
   WideSplitter(const Function& function, const Target& target, const Variant& variant)
@@ -198,6 +171,32 @@ class WideSplitter : public Rewriter {
 
 Function flatten_arrays(const Function& function, const Target& target, Interface& interface) {
   return Flattener(function, target, interface).run();
+}
+
+std::vector<int> known_zero_bits(const Function& function) {
+  std::vector<int> zeros(function.insts.size());
+  for (Id id = 0; id < zeros.size(); ++id) {
+    const Inst& inst = function[id];
+    const auto of = [&](std::size_t i) { return zeros[inst.args[i]]; };
+    if (!is_integer(inst.type)) continue;
+    switch (inst.op) {
+      case Op::Const: zeros[id] = std::countr_zero(inst.imm); break;
+      case Op::Convert: zeros[id] = of(0); break;
+      case Op::Add:
+      case Op::Sub:
+      case Op::Or: zeros[id] = std::min(of(0), of(1)); break;
+      case Op::For: zeros[id] = std::min(of(0), of(2)); break;
+      case Op::And: zeros[id] = std::max(of(0), of(1)); break;
+      case Op::Mul: zeros[id] = std::min(of(0) + of(1), 64); break;
+      case Op::Shl: {
+        const auto count = static_cast<int>(function.constant(inst.args[1]).value_or(0).bits() % bit_width(inst.type));
+        zeros[id] = std::min(of(0) + count, 64);
+        break;
+      }
+      default: break;
+    }
+  }
+  return zeros;
 }
 
 Function split_wide_accesses(const Function& function, const Target& target, const Variant& variant) {

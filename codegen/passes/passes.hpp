@@ -40,6 +40,10 @@ Function declare_builtins(const Function& function, const Dim3& block, ir::Inter
 Function expand_tiles(const Function& function, bool keep_integers);
 /// Turns the late stores that only copy 16 aligned bytes of an `in` buffer into StoreAsync. No buffers may overlap.
 Function make_async_copies(const Function& function, const ir::Signature& signature);
+/// Makes one plain Load, CUDA's `ldmatrix`, of those that read two or four 8 x 8 squares of a shared array. Its one
+/// value is how far the row that the lane names lies from the indexed element, and imm is 1 if the squares are turned.
+/// Only the printers know such a Load, so this comes last.
+Function load_tiles_by_warp(const Function& function, const Dim3& block);
 
 /// Leaves of the warp operations only the shuffles, on 32 or 64 bits and by 0 to 31, and the three votes.
 Function expand_warps(const Function& function);
@@ -61,6 +65,8 @@ Function inline_calls(const Function& function);
 
 /// Gives accesses a single index: those of buffers and tables, and of the other arrays too unless the target is C-like.
 Function flatten_arrays(const Function& function, const Target& target, ir::Interface& interface);
+/// For each integer, how many of its low bits are surely zero.
+std::vector<int> known_zero_bits(const Function& function);
 /// Leaves a wide access only where it is aligned, of 16 bytes at most, and the target has such accesses.
 Function split_wide_accesses(const Function& function, const Target& target, const Variant& variant);
 

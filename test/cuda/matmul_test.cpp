@@ -1,5 +1,6 @@
 // Each of the routes that `fast` adds to a matrix product on CUDA, against the host's own sums.
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -61,7 +62,7 @@ TEST_CASE_METHOD(Tidy, "the tile kernel and each of cuBLASLt's plans give the ri
       {Type::F64, false, false, true, 0},
   }));
   const Device device = Device::open("cuda");
-  const std::int64_t m = 24, n = 136, k = 40;
+  const std::int64_t m = 24, n = 136, k = 104;
   const ops::Product product{filled(device, type, {2, transpose_a ? k : m, transpose_a ? m : k}, 8),
                              filled(device, type, {1, transpose_b ? n : k, transpose_b ? k : n}),
                              fused ? filled(device, type, {n}) : Buffer(),
@@ -81,6 +82,21 @@ TEST_CASE_METHOD(Tidy, "the tile kernel and each of cuBLASLt's plans give the ri
   }
 }
 
+TEST_CASE_METHOD(Tidy, "a large product also has the tile kernel with wide blocks") {
+  const Device device = Device::open("cuda");
+  const std::int64_t m = 130, n = 257, k = 72;
+  const ops::Product product{.a = filled(device, Type::BF16, {1, m, k}),
+                             .b = filled(device, Type::BF16, {1, n, k}),
+                             .c = device.allocate(Type::BF16, {1, m, n}),
+                             .transpose_b = true};
+  const ops::Launcher launcher(device);
+  const std::vector<ops::Route> found = ops::fast_routes(launcher, product);
+  const auto wide = std::ranges::find(found, "the tile kernel with wide blocks", &ops::Route::name);
+  REQUIRE(wide != found.end());
+  wide->run(launcher, product);
+  CHECK(count_mistakes(product) == 0);
+}
+
 TEST_CASE_METHOD(Tidy, "a failed call of cuBLASLt throws its status and place, and our kernels then serve") {
   const std::string call =
       GENERATE("cublasLtCreate", "cublasLtMatrixLayoutCreate", "cublasLtMatmulAlgoGetHeuristic", "cublasLtMatmul");
@@ -94,6 +110,7 @@ TEST_CASE_METHOD(Tidy, "a failed call of cuBLASLt throws its status and place, a
   } catch (const CublasLtError& error) {
     CHECK(error.status() != CUBLAS_STATUS_SUCCESS);
     CHECK_THAT(error.what(), has_text("CUBLAS_STATUS_") && has_text("cublaslt.cpp"));
+    CHECK_THAT(error.function(), !has_text("::make"));  // It names the call, not the helper that makes them all.
   }
   // Tuning is off, so a plan that exists is taken untried.
   if (call == "cublasLtMatmul") return;

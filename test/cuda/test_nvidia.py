@@ -142,12 +142,15 @@ def test_a_changed_header_of_linked_source_takes_effect(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("via", ROUTES)
-def test_the_tile_kernel_uses_tensor_cores_and_does_not_spill(via: str, tmp_path: Path) -> None:
+@pytest.mark.parametrize("defines", [[], ["-D", "WIDTH=256", "-D", "DEPTH=64", "-D", "TRANSPOSE_B=true"]])
+def test_the_tile_kernel_uses_tensor_cores_and_does_not_spill(via: str, defines: list[str], tmp_path: Path) -> None:
     options = ["--target", "cubin", "--arch", "sm_90", "--via", via, "-o", str(tmp_path / "k.cubin")]
-    kernsmith("compile", REPOSITORY / "ops/matmul_tiles.kir", *options)
+    kernsmith("compile", REPOSITORY / "ops/matmul_tiles.kir", *options, *defines)
     listing = subprocess.check_output([machine_code.NVDISASM, tmp_path / "k.cubin"], text=True)
     assert "HMMA.16816.F32.BF16" in listing
     assert "LDGSTS" in listing, "an asynchronous copy"
+    assert "LDSM" in listing, "a load of whole tiles"
+    assert not re.search(r"\bLDS\.U16\b", listing)
     assert not re.search(r"\bSTL\b", listing)
 
 

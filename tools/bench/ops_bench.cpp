@@ -108,6 +108,13 @@ class OpsBenchmark {
     against_copy("sum", 1, [&] { ops_.reduce(Reduction::Sum, x); });
     against_copy("max", 1, [&] { ops_.reduce(Reduction::Max, x); });
     against_copy("sum, axis 0", 1, [&] { ops_.reduce(Reduction::Sum, x, 0); });
+    for (const std::int64_t length : {1024, 64}) {
+      for (const std::int64_t axis : {0, 1}) {
+        against_copy(fmt::format("sum, axis {}, rows of {}", axis, length), 1,
+                     [&] { ops_.reduce(Reduction::Sum, shaped(x, length), axis); });
+      }
+    }
+    against_copy("argmax", 1, [&] { ops_.reduce(Reduction::Argmax, x); });
     against_copy("prefix sum", 3, [&] { ops_.prefix_sum(shaped(x, side * side), false, shaped(y, side * side)); });
     const Buffer keep = coin_tosses(x);
     against_copy("compact, half kept", 2, [&] { static_cast<void>(ops_.compact(x, keep)); });
@@ -186,7 +193,7 @@ class OpsBenchmark {
   }
 
   static void show(const std::string& name, double ours, const char* peer, double theirs, const char* unit) {
-    std::cout << fmt::format("{:<26}{:>9.1f} {:<9} {:<10}{:>9.1f}  {:>6.2f}x\n", name, ours, unit, peer, theirs,
+    std::cout << fmt::format("{:<28}{:>9.1f} {:<9} {:<10}{:>9.1f}  {:>6.2f}x\n", name, ours, unit, peer, theirs,
                              ours / theirs)
               << std::flush;
   }

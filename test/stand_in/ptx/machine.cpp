@@ -149,6 +149,7 @@ class Machine {
         return;
       case Opcode::Cp: return copy_async(thread, inst, in);
       case Opcode::Mma:
+      case Opcode::Ldmatrix:
       case Opcode::Shfl:
       case Opcode::Vote:
       case Opcode::Redux: thread.state = Thread::State::WaitsForWarp; return;
@@ -269,7 +270,8 @@ class Machine {
   }
 
   static std::uint32_t member_mask(const Thread& thread) {
-    return thread.current->opcode == Opcode::Mma ? ~0U : thread.operands[thread.current->sources.size() - 1];
+    const bool takes_all = thread.current->opcode == Opcode::Mma || thread.current->opcode == Opcode::Ldmatrix;
+    return takes_all ? ~0U : thread.operands[thread.current->sources.size() - 1];
   }
 
   /// Finishes each warp operation for which all the living threads of its mask have arrived.
@@ -327,7 +329,24 @@ class Machine {
     return std::bit_cast<std::uint32_t>(nearest) - (is_outward ? 1 : 0);
   }
 
-  static void finish_warp_operation(std::span<Thread> warp, const std::vector<std::size_t>& members, std::size_t lane) {
+  /// A lane's part of matrix `which` of `ldmatrix.m8n8`. Eight lanes give the addresses of its rows, and each four
+  /// lanes get one row, or with `.trans` one column.
+  U64 matrix_part(std::span<Thread> warp, std::size_t lane, std::size_t which) {
+    const Instruction& inst = *warp[lane].current;
+    std::array<std::uint16_t, 2> pair{};
+    for (std::size_t i = 0; i < pair.size(); ++i) {
+      std::size_t row = lane / 4;
+      std::size_t column = lane % 4 * 2 + i;
+      if (inst.has(M::Trans)) std::swap(row, column);
+      Thread& giver = warp[8 * which + row];
+      const U64 address = giver.operands[0];
+      const U64 generic = inst.has(M::Shared) ? shared_window + static_cast<std::uint32_t>(address) : address;
+      std::memcpy(&pair[i], locate(giver, shared_window, generic, 16) + 2 * column, 2);
+    }
+    return std::bit_cast<std::uint32_t>(pair);
+  }
+
+  void finish_warp_operation(std::span<Thread> warp, const std::vector<std::size_t>& members, std::size_t lane) {
     Thread& thread = warp[lane];
     const Instruction& inst = *thread.current;
     thread.state = Thread::State::Runs;
@@ -348,6 +367,9 @@ class Machine {
     } else if (inst.opcode == Opcode::Mma) {
       if (members.size() != warp_size) fault(Fault::Kind::Trap, thread, "part of a warp");
       for (std::size_t i = 0; i < 4; ++i) write(thread, i, matrix_sum(warp, lane, i));
+    } else if (inst.opcode == Opcode::Ldmatrix) {
+      if (members.size() != warp_size) fault(Fault::Kind::Trap, thread, "part of a warp");
+      for (std::size_t i = 0; i < inst.results.size(); ++i) write(thread, i, matrix_part(warp, lane, i));
     } else if (inst.opcode == Opcode::Vote) {
       U64 ballot = 0;
       for (const std::size_t member : members) ballot |= (warp[member].operands[0] & 1) << member;
