@@ -53,7 +53,7 @@ void reduce_pieces(const Launcher& launcher, Reduction how, const Terms& x, Type
   if (goes_by_warps(x.values.shape())) {
     if (!is_large) defines.emplace_back("LOADS", 8);
     launch("reduce_rows", true);
-  } else if (launcher.is_cpu() && inner >= 8) {
+  } else if (launcher.is_cpu() && inner >= 8 && length * inner >= 32) {
     // Rows that share a page are best read one after another, and long ones several at once.
     const std::int64_t row_bytes = inner * static_cast<std::int64_t>(size_of(x.values.type()));
     const std::int64_t loads = inner <= 16 ? column_piece : inner <= 64 ? 4 : row_bytes <= 8192 ? 1 : 8;
