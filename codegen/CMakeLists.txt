@@ -9,7 +9,7 @@ kernsmith_layer(codegen
   passes/confine_exits.cpp passes/serialise.cpp passes/tile_loads.cpp passes/tiles.cpp passes/wrapping_loops.cpp
   # Those for the CPU alone.
   passes/block_bounds.cpp passes/regroup.cpp passes/speculate.cpp
-  passes/split_counters.cpp passes/step_together.cpp passes/unroll.cpp)
+  passes/split_counters.cpp passes/step_together.cpp passes/strides.cpp passes/unroll.cpp)
 target_link_libraries(kernsmith_codegen PUBLIC kernsmith_ir)
 kernsmith_embed(kernsmith_codegen cuda_names clike/cuda_names.txt)
 kernsmith_embed(kernsmith_codegen opencl_names clike/opencl_names.txt)

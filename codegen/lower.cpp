@@ -114,7 +114,7 @@ class Pipeline {
     if (target_.avoids_barriers && has(Op::Barrier) && !has(Op::CallExtern)) serialise();
 
     describe_needs(body_, *kernel_.sources, interface_);
-    return {std::move(body_), std::move(interface_), block_, joined_blocks_};
+    return {std::move(body_), std::move(interface_), block_, joined_blocks_, has_swapped_axes_};
   }
 
   [[nodiscard]] const Function& body() const { return body_; }
@@ -154,6 +154,11 @@ class Pipeline {
     if (suits_one_thread_at_a_time(body_, block())) {
       serialise();
       return lower_loops();
+    }
+    has_swapped_axes_ = walks_memory_along_y(body_, block());
+    if (has_swapped_axes_) {
+      step("swap_axes", swap_axes(std::move(body_)));
+      std::swap(block_[0], block_[1]);
     }
     if (!options_.variant.large && !options_.variant.split_grid)
       joined_blocks_ = blocks_worth_joining(body_, block(), target_.lanes);
@@ -209,6 +214,7 @@ class Pipeline {
   Interface interface_;
   Dim3 block_;
   int joined_blocks_ = 1;
+  bool has_swapped_axes_ = false;
   Function body_;
   std::string shown_;
 };

@@ -44,9 +44,10 @@ inline constexpr std::int64_t most_static_shared_bytes = 48 << 10;
 
 struct Lowered {
   ir::Function body;
-  ir::Interface interface;  ///< All but `entry`, and what only the target knows.
-  Dim3 block;               ///< The kernel's own, unless blocks were joined or threads serialised.
-  int joined_blocks = 1;    ///< Of the kernel's, along x, that one such block stands for.
+  ir::Interface interface;        ///< All but `entry`, and what only the target knows.
+  Dim3 block;                     ///< The kernel's own, unless blocks were joined or threads serialised.
+  int joined_blocks = 1;          ///< Of the kernel's, along x, that one such block stands for.
+  bool has_swapped_axes = false;  ///< Its x is the launch's y, and its y the launch's x.
 };
 
 /// In code for joined blocks, the Argument that says at which block_idx.x the run of blocks ends.

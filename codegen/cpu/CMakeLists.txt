@@ -1,5 +1,5 @@
 kernsmith_layer(host
-  blocks.cpp frame.cpp group.cpp group_control.cpp group_memory.cpp group_rows.cpp
-  group_together.cpp host_code.cpp optimise.cpp patterns.cpp
+  blocks.cpp frame.cpp group.cpp group_control.cpp group_memory.cpp group_pieces.cpp
+  group_together.cpp host_code.cpp neighbours.cpp optimise.cpp patterns.cpp
   plan.cpp simd.cpp tallies.cpp)
 target_link_libraries(kernsmith_host PUBLIC kernsmith_codegen PRIVATE kernsmith_llvm)

@@ -64,7 +64,7 @@ class BlockEmitter {
 
  private:
   Value* load(Value* cell) { return b_.CreateLoad(b_.getInt64Ty(), cell); }
-  Lanes uniform(Id id) { return Group(frame_, {part(b_.getInt64(0), b_.getInt64(0), 1, 0)}).uniform(id); }
+  Lanes uniform(Id id) { return Group(frame_, {part(b_.getInt64(0), b_.getInt64(0), {}, 0)}, 1).uniform(id); }
   Value* scalar(Id id) { return simd_.scalar(uniform(id), function_[id].type); }
 
   void body(const Body& ids, Id owner) {
@@ -157,10 +157,10 @@ class BlockEmitter {
   }
 
   /// One part of the group that is `across` groups along a row, and `down` groups from the first row.
-  Part part(Value* down, Value* across, int group_parts, int index) {
+  Part part(Value* down, Value* across, const Stretch& stretch, int index) {
     const Tiling& tiling = plan_.tiling;
-    const int in_row = std::min(group_parts, tiling.parts_per_row);
-    const Lanes row = position(down, group_parts / in_row, index / in_row);
+    const int in_row = stretch.parts_across;
+    const Lanes row = position(down, stretch.group_parts / in_row, index / in_row);
     const Lanes column = position(across, in_row, index % in_row);
     Lanes along = position(across, in_row * tiling.lanes, index % in_row * tiling.lanes);
     along.stride = b_.getInt64(1);
@@ -207,11 +207,10 @@ class BlockEmitter {
     const auto group = [&](Value* down, Value* across) {
       std::vector<Part> parts;
       parts.reserve(stretch.group_parts);
-      for (int index = 0; index < stretch.group_parts; ++index)
-        parts.push_back(part(down, across, stretch.group_parts, index));
-      Group(frame_, std::move(parts)).run(stretch, owner, next_values);
+      for (int index = 0; index < stretch.group_parts; ++index) parts.push_back(part(down, across, stretch, index));
+      Group(frame_, std::move(parts), stretch.parts_across).run(stretch, owner, next_values);
     };
-    const int in_row = std::min(stretch.group_parts, tiling.parts_per_row);
+    const int in_row = stretch.parts_across;
     const int downs = stretch.runs_once ? 1 : tiling.rows / (stretch.group_parts / in_row);
     const int acrosses = stretch.runs_once ? 1 : tiling.parts_per_row / in_row;
     if (stretch.is_unrolled) {
@@ -274,6 +273,7 @@ bool try_to_emit(llvm::Module& module, const CheckedKernel& kernel, Lowered& low
   b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "start", inner));
   for (std::size_t axis = 0; axis < 3; ++axis)
     frame.grid[axis] = b.CreateLoad(b.getInt64Ty(), b.CreateConstGEP1_64(b.getInt64Ty(), inner->getArg(0), axis));
+  if (lowered.has_swapped_axes) std::swap(frame.grid[0], frame.grid[1]);
   frame.scratch = inner->getArg(3);
   frame.stop = inner->getArg(4);
   inner->getArg(3)->addAttr(llvm::Attribute::NoAlias);

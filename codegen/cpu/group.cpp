@@ -13,13 +13,14 @@ namespace kernsmith::codegen::cpu {
 
 using namespace ir;
 
-Group::Group(Frame& frame, std::vector<Part> parts)
+Group::Group(Frame& frame, std::vector<Part> parts, std::size_t parts_across)
     : frame_(frame),
       b_(frame.b),
       simd_(frame.simd),
       function_(frame.function),
       plan_(frame.plan),
-      parts_(std::move(parts)) {
+      parts_(std::move(parts)),
+      parts_across_(parts_across) {
   for (const Part& part : parts_) masks_.push_back(part.mask);
 }
 
@@ -187,7 +188,7 @@ void Group::instruction(Id id) {
     case Op::Get:
       return define(id, [&](std::size_t part) { return read(variables_.at(inst.target), inst.type, part); });
     case Op::Load: return load(id);
-    case Op::Store: return store(inst);
+    case Op::Store: return store(id);
     case Op::Prefetch: return prefetch(inst);
     case Op::Private: return declare_private(id);
     case Op::CheckIndex:

@@ -6,6 +6,9 @@
 
 namespace kernsmith::codegen::cpu {
 
+/// A view of a buffer may start at any element, and foreign memory anywhere.
+inline const llvm::Align unaligned(1);
+
 /// Where one part lies in the block.
 struct Part {
   Value* number;  ///< Among the block's parts, as an i64.
@@ -18,7 +21,8 @@ struct Part {
 /// Code that is not harmless runs only if some lane of the group is active, though a whole part may be idle.
 class Group {
  public:
-  Group(Frame& frame, std::vector<Part> parts);
+  /// The parts are listed row by row.
+  Group(Frame& frame, std::vector<Part> parts, std::size_t parts_across);
 
   /// A Yield at the end goes to `yields_to`. Uniform variables are left in `next_values` until all groups have run.
   void run(const Stretch& stretch, Id yields_to, std::map<Id, Value*>& next_values);
@@ -27,6 +31,7 @@ class Group {
 
  private:
   using Masks = llvm::SmallVector<Value*, 8>;
+  using Vectors = llvm::SmallVector<Value*, 16>;
   /// One for each part, or one for all.
   using Values = llvm::SmallVector<Lanes, 4>;
 
@@ -100,7 +105,7 @@ class Group {
   Value* safe_address(const Access& access, Value* address);
   llvm::SmallVector<Value*, 16> lane_addresses(const Access& access, Value* indices);
   Lanes load(const Access& access);
-  Value* load_run(const Access& access);
+  Value* load_consecutive(const Access& access);
   /// A few runs of elements that cover those of all lanes.
   struct Window {
     Access run;
@@ -113,10 +118,11 @@ class Group {
   /// For a small private array: each of its elements, with the lanes that name it.
   std::vector<std::pair<Value*, Value*>> private_elements(const ir::Inst& inst, std::size_t part);
   void load(Id id);
-  void store(const ir::Inst& inst);
+  void store(Id id);
+  void store_alone(Id id);
   Value* gather(const Access& access);
   void store(const Access& access, const Lanes& value);
-  void store_run(const Access& access, Value* values);
+  void store_consecutive(const Access& access, Value* values);
   void scatter(const Access& access, Value* values);
   /// For an access to a shared array at constant indices: the aligned vectors that it touches, each with a shuffle.
   std::optional<std::map<std::int64_t, std::vector<int>>> chunks(const Access& access);
@@ -125,8 +131,25 @@ class Group {
   void each_lane(Value* mask, std::span<Value* const> vectors,
                  const std::function<void(Value*, std::span<Value* const>)>& write);
 
-  // group_rows.cpp
+  // group_pieces.cpp
+  bool lies_apart(const Access& access);
+  std::vector<Access> accesses_apart(Id id, std::size_t count);
+  Access shifted(Access access, Value* by);
+  /// Each lane's element and those that follow it, as a vector for each.
+  Vectors load_pieces(const Access& access, int length);
+  void store_pieces(const Access& access, const Vectors& values);
+  bool access_columns(Id id);
+  bool load_with_run(Id id);
+  void store_run(std::span<const Id> run);
+  struct Walk {
+    Value* square;
+    Value* step;      // within the square
+    Value* is_long;   // the loop fills at least one
+    Value* past_end;  // by how many steps this square reaches past the loop's end
+  };
+  Walk walk(const Access& access, Id loop);
   Value* load_along_rows(const Access& access, Id loop);
+  void store_along_rows(const Access& access, Id loop, Value* values);
 
   // group_together.cpp
   void atomic(Id id);
@@ -143,6 +166,7 @@ class Group {
   const ir::Function& function_;
   const Plan& plan_;
   std::vector<Part> parts_;
+  std::size_t parts_across_;
   Masks masks_;
   std::unordered_map<Id, Values> values_;
   std::unordered_map<Id, Variable> variables_;

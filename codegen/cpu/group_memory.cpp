@@ -11,9 +11,6 @@ using namespace ir;
 
 namespace {
 
-// A view of a buffer may start at any element, and foreign memory anywhere.
-const llvm::Align unaligned(1);
-
 bool is_constant(const Lanes& index) {
   return index.vector != nullptr ? llvm::isa<llvm::Constant>(index.vector) : index.base == nullptr;
 }
@@ -158,12 +155,12 @@ Lanes Group::load(const Access& access) {
   if (access.index.is_same())
     return simd_.same(b_.CreateAlignedLoad(access.element, safe_address(access, address(access)), unaligned), type);
   const std::optional<std::int64_t> stride = access.index.constant_stride();
-  if (stride == 1) return {.vector = load_run(access)};
+  if (stride == 1) return {.vector = load_consecutive(access)};
   if (const std::vector<Window> found = windows(access); !found.empty()) return {.vector = load_windows(found)};
   return {.vector = gather(access)};
 }
 
-Value* Group::load_run(const Access& access) {
+Value* Group::load_consecutive(const Access& access) {
   llvm::FixedVectorType* whole = simd_.vector_type(access.inst.type);
   if (Simd::is_full(access.mask)) return b_.CreateAlignedLoad(whole, address(access), unaligned);
   if (access.is_own) return b_.CreateAlignedLoad(whole, safe_address(access, address(access)), unaligned);
@@ -234,7 +231,8 @@ bool Group::store_windows(const Access& access, Value* values) {
       if (window.elements[lane] >= 0) lane_of[window.elements[lane]] = lane;
     }
     window.run.mask = b_.CreateShuffleVector(access.mask, simd_.no_lanes(), lane_of);
-    if (!Simd::is_empty(window.run.mask)) store_run(window.run, b_.CreateShuffleVector(values, values, lane_of));
+    if (!Simd::is_empty(window.run.mask))
+      store_consecutive(window.run, b_.CreateShuffleVector(values, values, lane_of));
   }
   return true;
 }
@@ -255,8 +253,9 @@ std::vector<std::pair<Value*, Value*>> Group::private_elements(const Inst& inst,
 }
 
 void Group::load(Id id) {
+  if (load_with_run(id) || access_columns(id)) return;
   const Inst& inst = function_[id];
-  define(id, [&](std::size_t part) {
+  const auto load_part = [&](std::size_t part) {
     Value* result = nullptr;
     for (const auto& [place, lanes] : private_elements(inst, part)) {
       Value* element = b_.CreateAlignedLoad(simd_.vector_type(inst.type), place, unaligned);
@@ -264,19 +263,37 @@ void Group::load(Id id) {
     }
     if (result != nullptr) return Lanes{.vector = result};
     const Access from = access(inst, part);
-    const auto walked = plan_.row_walks.find(id);
-    if (walked == plan_.row_walks.end() || frame_.is_rare || simd_.lanes < 4 || !Simd::is_full(from.mask) ||
-        from.index.is_same() || !windows(from).empty())
-      return load(from);
+    const auto walked = plan_.neighbours.row_walks.find(id);
+    if (walked == plan_.neighbours.row_walks.end() || !lies_apart(from)) return load(from);
     return Lanes{.vector = load_along_rows(from, walked->second)};
+  };
+  const bool rows_agree = plan_.moves_down(id, 0) && frame_.block[1] % (parts_.size() / parts_across_) == 0 &&
+                          std::ranges::all_of(masks_, Simd::is_full);
+  Values top;
+  define(id, [&](std::size_t part) {
+    return rows_agree && part >= parts_across_ ? top[part % parts_across_] : top.emplace_back(load_part(part));
   });
 }
 
-void Group::store(const Inst& inst) {
+void Group::store(Id id) {
+  const auto run = plan_.neighbours.runs.find(id);
+  if (run == plan_.neighbours.runs.end()) return store_alone(id);
+  if (id == std::ranges::max(run->second)) store_run(run->second);
+}
+
+void Group::store_alone(Id id) {
+  if (access_columns(id)) return;
+  const Inst& inst = function_[id];
+  const auto walked = plan_.neighbours.row_walks.find(id);
   for (std::size_t part = 0; part < parts_.size(); ++part) {
     if (is_idle(part)) continue;
     const auto elements = private_elements(inst, part);
-    if (elements.empty()) store(access(inst, part), at(inst.args[1], part));
+    if (elements.empty()) {
+      const Access to = access(inst, part);
+      walked != plan_.neighbours.row_walks.end() && lies_apart(to)
+          ? store_along_rows(to, walked->second, vector(inst.args[1], part))
+          : store(to, at(inst.args[1], part));
+    }
     for (const auto& [place, lanes] : elements) {
       Value* old = b_.CreateAlignedLoad(simd_.vector_type(inst.type), place, unaligned);
       b_.CreateAlignedStore(simd_.blend(simd_.both(masks_[part], lanes), vector(inst.args[1], part), old), place,
@@ -342,7 +359,7 @@ void Group::store(const Access& access, const Lanes& value) {
   }
   Value* values = simd_.vector(value, type);
   const std::optional<std::int64_t> stride = access.index.constant_stride();
-  if (stride == 1) return store_run(access, values);
+  if (stride == 1) return store_consecutive(access, values);
   if (store_windows(access, values)) return;
   if (llvm::isa<llvm::Constant>(access.mask) || frame_.is_rare) return scatter(access, values);
   Access whole = access;
@@ -351,7 +368,7 @@ void Group::store(const Access& access, const Lanes& value) {
   frame_.when(b_.CreateNot(simd_.all(access.mask)), [&] { scatter(access, values); });
 }
 
-void Group::store_run(const Access& access, Value* values) {
+void Group::store_consecutive(const Access& access, Value* values) {
   if (access.is_own && !Simd::is_full(access.mask)) {
     Value* place = safe_address(access, address(access));
     b_.CreateAlignedStore(simd_.blend(access.mask, values, b_.CreateAlignedLoad(values->getType(), place, unaligned)),

@@ -125,8 +125,8 @@ Value* Group::atomic_lanes(Id id, const Access& cells, std::size_t part) {
   llvm::SmallVector<Value*, 3> operands;
   for (const Id value : function_.stored_values(inst)) operands.push_back(vector(value, part));
   if (cells.is_own && cells.index.constant_stride() == 1) {
-    Value* old = load_run(cells);
-    store_run(cells, combine(inst, old, operands));
+    Value* old = load_consecutive(cells);
+    store_consecutive(cells, combine(inst, old, operands));
     return old;
   }
   remark(inst, cells.is_own ? "this atomic runs for one thread at a time"

@@ -1,7 +1,7 @@
 #include "codegen/cpu/plan.hpp"
 
 #include <algorithm>
-
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -37,6 +37,8 @@ struct Plan::Profile {
   bool has_wide_values = false;
   bool depends_on_thread = false;
   bool gains_from_constants = false;
+  bool has_columns = false;   // an access whose neighbours are in the threads below
+  bool shares_walks = false;  // a walk along rows that the threads below take too
 };
 
 Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const Variant& variant, bool frugal)
@@ -48,6 +50,7 @@ Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const 
       may_live_in_registers(function.insts.size()),
       keeps_stride(function.insts.size(), true),
       is_used(function.insts.size()),
+      block_(block),
       cost_(function.insts.size()),
 
       imported_by_(function.insts.size(), none),
@@ -64,8 +67,8 @@ Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const 
     if (!adds_uniform || uniformity.split(id) != Level::Block) keeps_stride[inst.target] = false;
   }
   if (!variant.overlapping) find_tallied();
-  if (!variant.overlapping && !frugal) find_row_walks();
-  tile(block, vector_bytes);
+  if (!frugal) neighbours = Neighbours(function, uniformity, is_joint, variant);
+  tile(vector_bytes);
   find_positional();
   divide(function.top(), frugal);
 }
@@ -109,48 +112,16 @@ void Plan::find_tallied() {
   });
 }
 
-/// How much the value grows at each step of the loop, if that is a constant.
-std::optional<int> Plan::slope(Id value, Id loop, int depth) const {
-  const Inst& inst = function[value];
-  if (value <= loop) return value == loop ? 1 : 0;
-  if (depth == 0 || !is_pure(inst.op)) return std::nullopt;
-  std::array<int, 3> slopes{};
-  for (std::size_t i = 0; i < inst.args.size(); ++i) {
-    const std::optional<int> each = slope(inst.args[i], loop, depth - 1);
-    if (!each) return std::nullopt;
-    slopes[i] = *each;
-  }
-  if (inst.op == Op::Add || inst.op == Op::Sub) return slopes[0] + (inst.op == Op::Add ? slopes[1] : -slopes[1]);
-  return slopes == std::array<int, 3>{} ? std::optional(0) : std::nullopt;
+bool Plan::moves_down(Id id, int slope) const {
+  const auto found = neighbours.slopes_down.find(id);
+  return found != neighbours.slopes_down.end() && found->second == slope && tiling.axis == 0 && !tiling.packed &&
+         block_[1] > 1;
 }
 
-void Plan::find_row_walks() {
-  std::set<Id> written;
-  for (const Inst& inst : function.insts) {
-    if (inst.op == Op::Store || is_atomic(inst.op)) written.insert(inst.target);
-  }
-  for (Id id = 0; id < function.insts.size(); ++id) {
-    const Inst& loop = function[id];
-    if (loop.op != Op::For || is_joint[id] || uniformity.split(id) != Level::Block ||
-        function.constant(loop.args[2]) != Scalar(1))
-      continue;
-    // Reading ahead is safe only if every step is sure to be taken.
-    const auto may_stop = [](const Inst& inst) {
-      return is_exit(inst.op) || inst.op == Op::CheckIndex || inst.op == Op::Assert;
-    };
-    if (std::any_of(function.insts.begin() + id, function.insts.begin() + function.end_of(id), may_stop)) continue;
-    for (const Id inner : function.body(loop)) {
-      const Inst& load = function[inner];
-      if (load.op != Op::Load || function[load.target].op != Op::Buffer || written.contains(load.target)) continue;
-      if (slope(load.args[0], id, 6) == 1) row_walks[inner] = id;
-    }
-  }
-}
-
-void Plan::tile(const Dim3& block, int vector_bytes) {
-  const auto threads = static_cast<int>(block[0] * block[1] * block[2]);
-  while (tiling.axis < 2 && block[tiling.axis] == 1) ++tiling.axis;
-  tiling.row_length = static_cast<int>(block[tiling.axis]);
+void Plan::tile(int vector_bytes) {
+  const auto threads = static_cast<int>(block_[0] * block_[1] * block_[2]);
+  while (tiling.axis < 2 && block_[tiling.axis] == 1) ++tiling.axis;
+  tiling.row_length = static_cast<int>(block_[tiling.axis]);
   tiling.lanes = std::min<int>(vector_bytes / 4, std::bit_ceil<unsigned>(tiling.row_length));
   const bool has_warps = std::ranges::any_of(function.insts, [](const Inst& inst) { return is_warp_wide(inst.op); });
   tiling.packed = (tiling.row_length < 3 && threads > tiling.row_length) ||
@@ -237,6 +208,8 @@ Plan::Profile Plan::profile(const Stretch& stretch) const {
     profile.variables += inst.op == Op::Var && varies ? 1 : 0;
     profile.shared_loads += is_shared && inst.op == Op::Load ? 1 : 0;
     profile.has_warps |= is_warp_wide(inst.op);
+    profile.has_columns |= moves_down(id, 1) && !may_live_in_registers[inst.target];
+    profile.shares_walks |= moves_down(id, 0) && neighbours.row_walks.contains(id);
     profile.has_atomics |= is_atomic(inst.op) && !is_uniform(inst.args[0]);
     profile.has_one_lock |= is_atomic(inst.op) && is_uniform(inst.args[0]) && !is_shared;
     profile.diverges |= is_loop(inst.op) && uniformity.split(id) != Level::Block;
@@ -249,11 +222,27 @@ Plan::Profile Plan::profile(const Stretch& stretch) const {
   return profile;
 }
 
+/// A group is some of one row, whole rows, or a column of parts; and whole warps if it has warp operations.
+void Plan::shape(Stretch& stretch, const Profile& work, int wanted) const {
+  // Threads above one another tend to leave a loop at about the same time, as those side by side do.
+  const bool wants_column = work.has_columns || work.shares_walks || (work.diverges && !work.loads_in_loop);
+  if (wants_column && !work.has_warps && tiling.axis == 0 && !tiling.packed && tiling.row_length % tiling.lanes == 0) {
+    stretch.group_parts = std::gcd<int>(static_cast<int>(block_[1]), std::bit_floor<unsigned>(wanted));
+    if (stretch.group_parts >= std::min(wanted, 4)) return;
+  }
+  const int unit = stretch.group_parts = work.has_warps ? warp_size / tiling.lanes : 1;
+  for (int parts = unit; parts <= std::min(wanted, 8); parts += unit) {
+    if (tiling.parts() % parts == 0 && (tiling.parts_per_row % parts == 0 || parts % tiling.parts_per_row == 0))
+      stretch.group_parts = parts;
+  }
+  stretch.parts_across = std::min(stretch.group_parts, tiling.parts_per_row);
+}
+
 void Plan::schedule(Stretch& stretch, bool is_rare) {
   const Profile work = profile(stretch);
   stretch.runs_once = !work.depends_on_thread && !yields_for_each_thread_.contains(stretch.insts.back());
   const int unrolled_size = work.size * tiling.parts();
-  stretch.is_unrolled = !is_rare && work.loops == 0 && work.gains_from_constants &&
+  stretch.is_unrolled = !is_rare && work.loops == 0 && !work.has_columns && work.gains_from_constants &&
                         unrolled_size <= std::min(largest_unrolled_stretch, unrolling_budget_);
   if (stretch.is_unrolled) unrolling_budget_ -= unrolled_size;
 
@@ -268,15 +257,10 @@ void Plan::schedule(Stretch& stretch, bool is_rare) {
   // With a whole row in one group, the mask of its last part is a constant.
   if (tiling.row_length % tiling.lanes != 0 && tiling.parts_per_row <= 8 && work.size <= 150)
     wanted = std::max(wanted, tiling.parts_per_row);
+  if (work.has_columns && work.loops == 0 && work.size <= 24) wanted = tiling.lanes;
   if (is_rare) wanted = std::min(wanted, work.loops != 0 ? 2 : 1);
   if (stretch.is_unrolled || work.has_atomics) wanted = 1;
-  // A group is some of one row, or whole rows; and whole warps if it has warp operations.
-  const int unit = work.has_warps ? warp_size / tiling.lanes : 1;
-  stretch.group_parts = stretch.runs_once ? 1 : unit;
-  for (int parts = unit; parts <= wanted && !stretch.runs_once; parts += unit) {
-    if (tiling.parts() % parts == 0 && (tiling.parts_per_row % parts == 0 || parts % tiling.parts_per_row == 0))
-      stretch.group_parts = parts;
-  }
+  if (!stretch.runs_once) shape(stretch, work, wanted);
   stretch.is_unrolled |= stretch.group_parts == tiling.parts();
 
   for (Id id = stretch.insts.front(), end = function.end_of(stretch.insts.back()); id < end; ++id) {

@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "ir/typed/uniformity.hpp"
+#include "codegen/cpu/neighbours.hpp"
 
 /// The CPU's code runs a block as loops over its threads.
 ///
@@ -35,6 +35,7 @@ struct Stretch {
   /// What it uses that is made elsewhere or is `recomputed`: values, variables and private arrays, in order.
   std::vector<Id> imports;
   int group_parts = 1;
+  int parts_across = 1;    ///< Of those, how many lie side by side in a row.
   bool is_idle = false;    ///< All that it holds is `recomputed`.
   bool runs_once = false;  ///< All threads would do the same.
   /// Each group has code of its own, in which the threads' indices are constants.
@@ -62,27 +63,30 @@ class Plan {
   std::vector<bool> is_used;
   /// The buffers whose only accesses are one kind of integer atomic with an unused result, and that kind.
   std::map<Id, ir::Op> tallied;
-  /// The loads from a read-only buffer that take the next element at each step of a loop, and that loop.
-  std::map<Id, Id> row_walks;
+  Neighbours neighbours;
   /// By their first instruction.
   std::unordered_map<Id, Stretch> stretches;
 
   [[nodiscard]] bool is_uniform(Id id) const { return uniformity.value(id) == ir::Level::Block; }
+
+  /// Whether the access's element moves by that much from one row of parts to the next.
+  [[nodiscard]] bool moves_down(Id id, int slope) const;
 
  private:
   struct Profile;
 
   void find_positional();
   void find_tallied();
-  void find_row_walks();
-  [[nodiscard]] std::optional<int> slope(Id value, Id loop, int depth) const;
-  void tile(const Dim3& block, int vector_bytes);
+
+  void tile(int vector_bytes);
   void divide(const ir::Body& body, bool is_rare);
   void describe(std::span<const Id> insts, bool is_rare);
   void import(Stretch& stretch, Id used);
   [[nodiscard]] Profile profile(const Stretch& stretch) const;
   void schedule(Stretch& stretch, bool is_rare);
+  void shape(Stretch& stretch, const Profile& work, int wanted) const;
 
+  Dim3 block_;
   std::vector<int> cost_;            // of recomputing
   std::vector<bool> is_positional_;  // it depends on the thread's index and constants alone
   std::vector<Id> imported_by_;

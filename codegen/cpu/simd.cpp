@@ -246,7 +246,7 @@ Value* Simd::on_vectors(const Function& function, const Inst& inst, std::span<co
   if (inst.op == Op::Select) return blend(args[0], args[1], args[2]);
   if (inst.op == Op::Rsqrt) return approximate_rsqrt(args[0]);
   if ((inst.op == Op::Div || inst.op == Op::Rem) && is_integer(operand))
-    return divide(function, inst, args[0], args[1], mask);
+    return divide(function, inst, args[0], args[1], operands[1].is_same(), mask);
   if (operand == Type::Bool && inst.op == Op::And) return both(args[0], args[1]);
   if (operand == Type::Bool && inst.op == Op::Or) return either(args[0], args[1]);
   if (operand == Type::Bool && inst.op == Op::Convert) args[0] = bits(args[0]);
@@ -255,7 +255,7 @@ Value* Simd::on_vectors(const Function& function, const Inst& inst, std::span<co
 }
 
 /// No processor divides vectors of integers, but a quotient of floats with twice the bits truncates to the right one.
-Value* Simd::divide(const Function& function, const Inst& inst, Value* x, Value* y, Value* mask) {
+Value* Simd::divide(const Function& function, const Inst& inst, Value* x, Value* y, bool y_is_same, Value* mask) {
   if (size_of(inst.type) == 8 ||
       (llvm::isa<llvm::Constant>(y) && llvm::cast<llvm::Constant>(y)->getSplatValue() != nullptr)) {
     if (!llvm::isa<llvm::Constant>(y) || llvm::isa<llvm::Constant>(mask))
@@ -267,7 +267,16 @@ Value* Simd::divide(const Function& function, const Inst& inst, Value* x, Value*
   const auto as_real = [&](Value* whole) {
     return is_signed ? b.CreateSIToFP(whole, real) : b.CreateUIToFP(whole, real);
   };
-  Value* ratio = b.CreateFDiv(as_real(x), as_real(y));
+  Value* ratio = as_real(x);
+  if (y_is_same) {
+    // Moved half a step from zero, the dividend is too far from a multiple for the reciprocal's rounding to matter.
+    Value* half = b.CreateCopySign(llvm::ConstantFP::get(real, 0.5), ratio);
+    Value* divisor = b.CreateExtractElement(as_real(y), std::uint64_t{0});
+    Value* reciprocal = b.CreateFDiv(llvm::ConstantFP::get(divisor->getType(), 1), divisor);
+    ratio = b.CreateFMul(b.CreateFAdd(ratio, half), b.CreateVectorSplat(lanes, reciprocal));
+  } else {
+    ratio = b.CreateFDiv(ratio, as_real(y));
+  }
   Value* quotient =
       b.CreateFreeze(is_signed ? b.CreateFPToSI(ratio, x->getType()) : b.CreateFPToUI(ratio, x->getType()));
   return inst.op == Op::Div ? quotient : b.CreateSub(x, b.CreateMul(quotient, y));

@@ -98,7 +98,7 @@ class Simd {
   Lanes scaled(const Lanes& x, const Lanes& factor, bool no_wrap);
   std::optional<Lanes> aligned_bits(const ir::Inst& inst, const Lanes& x, const Lanes& y);
   Value* on_vectors(const ir::Function& function, const ir::Inst& inst, std::span<const Lanes> operands, Value* mask);
-  Value* divide(const ir::Function& function, const ir::Inst& inst, Value* x, Value* y, Value* mask);
+  Value* divide(const ir::Function& function, const ir::Inst& inst, Value* x, Value* y, bool y_is_same, Value* mask);
   Value* approximate_rsqrt(Value* x);
   Value* steps(llvm::Type* element, std::int64_t start, std::int64_t step) const;
 };

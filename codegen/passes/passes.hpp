@@ -80,6 +80,11 @@ Function recover_counted_loops(const Function& function);
 /// Gives a loop that threads leave at different times a uniform copy of each variable that counts its steps.
 Function split_counters(const Function& function, const Dim3& block);
 
+/// Whether threads that are neighbours along y touch neighbouring elements more often than those along x do.
+bool walks_memory_along_y(const Function& function, const Dim3& block);
+/// Exchanges x and y in the target's builtins.
+Function swap_axes(Function function);
+
 /// How many neighbouring blocks to run as one, so that their rows fill whole vectors.
 int blocks_worth_joining(const Function& function, const Dim3& block, int lanes);
 /// Makes the kernel right for a block that is any multiple wider. It then has the Argument `row_end_argument`.

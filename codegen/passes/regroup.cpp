@@ -1,9 +1,11 @@
-// A kernel whose threads never meet can be run in blocks of any shape. These passes pick a better one for the CPU.
+// A kernel whose threads never meet can be run in blocks of any shape, and one without warps along either axis. These
+// passes pick what is better for the CPU.
 
 #include <algorithm>
 #include <numeric>
 
 #include "codegen/passes/passes.hpp"
+#include "codegen/passes/strides.hpp"
 #include "ir/typed/rewriter.hpp"
 
 namespace kernsmith::codegen {
@@ -71,6 +73,39 @@ class Widener : public Rewriter {
 };
 
 }  // namespace
+
+bool walks_memory_along_y(const Function& function, const Dim3& block) {
+  constexpr std::int64_t fewest_lanes = 4;
+  if (block[0] == 1 || block[1] < fewest_lanes || std::ranges::any_of(function.insts, is_warp_wide, &Inst::op))
+    return false;
+  const Uniformity uniformity(function, block);
+  const auto cost = [&](std::size_t axis) {
+    const AlongAxis along(function, uniformity, axis);
+    constexpr int weight_in_loop = 8;
+    int total = 0;
+    Id loop_end = 0;
+    for (Id id = 0; id < function.insts.size(); ++id) {
+      const Inst& inst = function[id];
+      if (is_loop(inst.op)) loop_end = std::max(loop_end, function.end_of(id));
+      if (!is_access(inst.op)) continue;
+      const std::span<const Id> indices = function.indices(inst);
+      const bool is_cheap = std::abs(along.slope(indices.back()).value_or(fewest_lanes)) < fewest_lanes &&
+                            std::all_of(indices.begin(), indices.end() - 1, [&](Id i) { return along.slope(i) == 0; });
+      total += is_cheap ? 0 : id < loop_end ? weight_in_loop : 1;
+    }
+    return total;
+  };
+  // Only for a clear gain, as x is how the kernel's author meant it.
+  return 2 * cost(1) < cost(0);
+}
+
+Function swap_axes(Function function) {
+  for (Inst& inst : function.insts) {
+    const std::size_t axis = axis_of(static_cast<Builtin>(inst.imm));
+    if (inst.op == Op::Builtin && axis != 2) inst.imm = axis == 0 ? inst.imm + 1 : inst.imm - 1;
+  }
+  return function;
+}
 
 int blocks_worth_joining(const Function& function, const Dim3& block, int lanes) {
   if (threads_meet(function) || !uses_only_global_x(function, block[0])) return 1;

@@ -23,6 +23,22 @@ constexpr Case cases[] = {
     {"block(32) threads(H)", "if i < H { var s = 0; for k in 0..W { s = s * 3 + x[H - 1 - i, k]; } y[i, 0] = s; }"},
     {"block(16) threads(H)",
      "if i < H { var s = 0; for k in x[i, 0] & 3..min(x[i, 1] & 63, W) { s += x[i, k]; } y[i, 0] = s; }"},
+    {"block(32) threads(H)", "if i < H { var s = 0; for k in 1..W { s = s * 3 + x[i, k]; y[i, k] = s; } }"},
+    {"block(16, 4) threads(H, W)",
+     "if i < H && j < W { var s = j; for k in 0..W { s = s * 3 + x[i, k] * x[j % H, k]; } y[i, j] = s; }"},
+    {"block(16, 16) threads(H, W)", "if i < H && j < W { y[i, j] = x[i, j] + x[i, max(j - 1, 0)] + j; }"},
+    {"block(16, 16) threads(W, H)", "if max(i, j) < min(W, H) { y[j, i] = x[i, j] + x[j, 0]; }"},
+    {"block(32, 8) threads(W, H)", "if max(i, j) < min(W, H) { y[i, j] = x[j, i]; }"},
+    {"block(32) threads(W / 3, H)",
+     "if 3 * i + 2 < W { let a = y[j, 3 * i]; y[j, 3 * i] = y[j, 3 * i + 2]; y[j, 3 * i + 1] -= y[j, 3 * i]; y[j, 3 * "
+     "i + 2] = a; }"},
+    {"block(32) threads(H)", "if i < H && W >= 7 { for k in 0..7 { y[i, k] = x[i, 6 - k] * k; } }"},
+    {"block(32) threads(W, H)",
+     "if i < W { let d = x[j, 0] >> (j % 24); y[j, i] = (x[j, i] << 8) / d + i32(u32(x[j, i]) % u32(d)) + i32(i16(x[j, "
+     "i]) / i16(d)); }"},
+    {"block(16, 16) threads(W, H)",
+     "if i < W && j < H { var v = x[j, i] & 255; var n = 0; while v > 1 { v = v % 2 == 0 ? v / 2 : 3 * v + 1; n += 1; "
+     "} y[j, i] = n; }"},
     {"block(7, 3) threads(W, H)", "if i < W && j < H { y[j, i] = x[max(j - 1, 0), min(i + 1, W - 1)]; }"},
     {"block(1) threads(W, H)", "y[j, i] = x[j, W - 1 - i] + j;"},
     {"block(100) threads(H * W)", "if i < H * W { y[i / W, i % W] = x[i / W, max(i % W - 1, 0)]; }"},

@@ -36,6 +36,7 @@ Generator::Generator(std::uint64_t seed) : random_(seed) {
            .math = chance(20),
            .helpers = chance(35),
            .private_arrays = chance(30),
+           .layouts = chance(35),
            .prints = chance(10),
            .exits = chance(65),
            .mistakes = chance(12)};
@@ -156,7 +157,9 @@ Program Generator::run() {
                          make_statement(is_plane ? "let row = global_idx.y;"
                                                  : "let row = global_idx.y + global_idx.z * grid_dim.y * BY;")};
   if (chance(60)) program_.body.parts.push_back(drill(kernel, palette_.back()));
-  budget_ = pick({6, 12, 20, 30});
+  // Alone in a kernel, such accesses decide how the CPU lays out its threads.
+  if (with_.layouts && chance(50)) program_.body.parts.push_back(spread_accesses(kernel));
+  budget_ = with_.layouts && chance(30) ? 1 : pick({6, 12, 20, 30});
   program_.body.parts.push_back(body(kernel, 2 + budget_ / 3));
   return std::move(program_);
 }

@@ -20,10 +20,12 @@ namespace kernsmith::fuzz {
 /// they must on every device.
 Program generate(std::uint64_t seed);
 
-// The rest is shared by generator.cpp, expressions.cpp, statements.cpp and memory_patterns.cpp.
+// The rest is shared by the files that hold the Generator's members.
 
 using ir::Level;
 
+/// Keeps a kernel's arguments within what every device takes.
+inline constexpr std::size_t most_inputs = 60;
 inline constexpr int type_count = static_cast<int>(Type::F64) + 1;
 
 /// A scalar's type, or a short vector's.
@@ -100,7 +102,7 @@ class Generator {
 
   /// Each kernel draws on only some of these, so that those it has meet each other often.
   struct Features {
-    bool warps, shared, atomics, vectors, math, helpers, private_arrays, prints, exits;
+    bool warps, shared, atomics, vectors, math, helpers, private_arrays, layouts, prints, exits;
     bool mistakes;  ///< Guards may be off by one, and assertions false.
   };
 
@@ -149,6 +151,7 @@ class Generator {
   Node inner_body(const Place& at) { return body(at, 1 + below(3), true); }
   Node statement(Place& at);
   Node declaration(Place& at);
+  Node tile_product(Place& at);
   Node assignment(const Place& at);
   Node branch(const Place& at);
   Node guarded(const Place& at);
@@ -162,6 +165,8 @@ class Generator {
   // memory_patterns.cpp
   Node output(const Place& at, ValueType type, const std::function<Node(const Place&)>& value);
   Node private_array(Place& at);
+  /// Says whether there is room for an array of two elements for each thread.
+  bool claim_shared(const Place& at, Type type);
   Node shared_array(Place& at);
   Node shared_tree(const std::string& name, Type type);
   Node shared_scan(const std::string& name, Type type);
@@ -171,6 +176,12 @@ class Generator {
   Node own_atomic(Place& at);
   std::string own_slot();
   std::string combination(Type type, const std::string& a, const std::string& b);
+
+  // layouts.cpp
+  Node spread_accesses(Place& at);
+  Node records(Place& at);
+  Node row_walk(Place& at);
+  Node columns(Place& at);
 
   std::mt19937_64 random_;
   Program program_;

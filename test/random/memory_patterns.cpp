@@ -1,4 +1,4 @@
-// Every statement that writes to memory. Each is free of races by its own shape: an element has one owner, or barriers
+// Statements that write to memory. Each is free of races by its own shape: an element has one owner, or barriers
 // stand around the writing, or the atomic operations commute.
 
 #include <algorithm>
@@ -9,10 +9,6 @@ namespace kernsmith::fuzz {
 namespace {
 
 using ir::TypeSet;
-
-// These keep a kernel within what every device has.
-constexpr std::int64_t most_shared_bytes = 20'000;
-constexpr std::size_t most_inputs = 60;
 
 Node barrier() { return make_statement("barrier();"); }
 
@@ -101,13 +97,18 @@ Node Generator::private_array(Place& at) {
   return made;
 }
 
-Node Generator::shared_array(Place& at) {
-  const Type type = any_type();
+bool Generator::claim_shared(const Place& at, Type type) {
+  constexpr std::int64_t most_shared_bytes = 20'000;  // every device has that much
   const std::int64_t threads = program_.block[0] * program_.block[1] * program_.block[2];
   const std::int64_t bytes = (2 * threads + 8) * static_cast<std::int64_t>(size_of(type));
-  if (shared_bytes_ + bytes > most_shared_bytes) return barrier();
+  if (shared_bytes_ + bytes > most_shared_bytes) return false;
   shared_bytes_ += bytes * (at.result ? 4 : at.repeats > 1 ? 3 : 1);  // unrolling and inlining may copy it
+  return true;
+}
 
+Node Generator::shared_array(Place& at) {
+  const Type type = any_type();
+  if (!claim_shared(at, type)) return barrier();
   Readable array{fresh("s"), type, {"THREADS"}, Readable::Space::Shared};
   const std::string& name = array.name;
   Node made = make_sequence({});

@@ -59,6 +59,9 @@ Node Generator::statement(Place& at) {
       {at.repeats <= 30 ? 6 * nests : 0, [&] { return loop(at); }},
       {with_.exits && may_exit && at.depth > 0 ? 6 : 0, [&] { return exit(at); }},
       {with_.private_arrays ? 5 : 0, [&] { return private_array(at); }},
+      {with_.layouts && in_kernel ? 5 : 0, [&] { return spread_accesses(at); }},
+      {with_.warps && with_.vectors && at.control <= Level::Warp && at.repeats == 1 ? 1 : 0,
+       [&] { return tile_product(at); }},
       {with_.shared && is_together ? 7 : 0, [&] { return shared_array(at); }},
       {has_shared && is_together ? 4 : 0, [&] { return shared_rewrite(at); }},
       {with_.shared && is_together ? 1 : 0, [&] { return make_statement("barrier();"); }},
@@ -83,6 +86,17 @@ Node Generator::declaration(Place& at) {
   at.values.push_back({fresh("v"), type, level, is_variable});
   return make_statement(fmt::format("{} {} = $;", is_variable ? "var" : "let", at.values.back().name),
                         {std::move(value)});
+}
+
+Node Generator::tile_product(Place& at) {
+  const Type type = pick({Type::F16, Type::BF16, Type::I8});
+  const ValueType sums(type == Type::I8 ? Type::I32 : Type::F32, 4);
+  const auto operand = [&](ValueType wanted) { return expression(at, wanted, Level::Thread, 1); };
+  const std::string name = fresh("v");
+  Node made = make_statement(fmt::format("let {} = tile_multiply($, $, $);", name),
+                             {operand({type, 8}), operand({type, 4}), operand(sums)});
+  at.values.push_back({name, sums, Level::Thread});
+  return made;
 }
 
 Node Generator::assignment(const Place& at) {

@@ -1,0 +1,79 @@
+#include "codegen/passes/strides.hpp"
+
+#include <algorithm>
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+constexpr int deepest = 8;
+
+/// Under a widening, only what does not wrap can be taken apart.
+Linear form(const Function& function, Id value, bool must_be_exact, int depth) {
+  const Inst& inst = function[value];
+  const Linear whole = Linear::unknown(value);
+  if (inst.op == Op::Const) return integer_value(*function.constant(value));
+  if (depth == 0 || size_of(inst.type) < 4 || (must_be_exact && !inst.plain)) return whole;
+  const auto operand = [&](std::size_t i) { return form(function, inst.args[i], must_be_exact, depth - 1); };
+  if (inst.op == Op::Add || inst.op == Op::Sub)
+    return operand(0).plus(operand(1), inst.op == Op::Add ? 1 : -1).value_or(whole);
+  if (inst.op == Op::Mul && function.constant(inst.args[1]))
+    return Linear().plus(operand(0), operand(1).constant()).value_or(whole);
+  if (inst.op != Op::Convert || !is_integer(function[inst.args[0]].type)) return whole;
+  return form(function, inst.args[0], must_be_exact || size_of(function[inst.args[0]].type) < size_of(inst.type),
+              depth - 1);
+}
+
+std::optional<int> slope_of(const Linear& sum, const auto& slope_of_unknown) {
+  constexpr std::int64_t steepest = 1 << 20;
+  std::int64_t total = 0;
+  for (const auto [unknown, factor] : sum.terms()) {
+    const std::optional<int> each = slope_of_unknown(unknown);
+    if (!each) return std::nullopt;
+    total += std::int64_t{*each} * factor;
+  }
+  return std::abs(total) <= steepest ? std::optional(static_cast<int>(total)) : std::nullopt;
+}
+
+bool is_invariant(const Function& function, Id value, Id loop, int depth) {
+  if (value <= loop) return value != loop;
+  return depth > 0 && is_pure(function[value].op) && std::ranges::all_of(function[value].args, [&](Id arg) {
+           return is_invariant(function, arg, loop, depth - 1);
+         });
+}
+
+}  // namespace
+
+Linear index_form(const Function& function, Id index) { return form(function, index, false, deepest); }
+
+std::optional<int> slope_in_loop(const Function& function, Id index, Id loop) {
+  return slope_of(index_form(function, index), [&](Id value) {
+    return value == loop ? 1 : is_invariant(function, value, loop, deepest) ? std::optional(0) : std::nullopt;
+  });
+}
+
+AlongAxis::AlongAxis(const Function& function, const Uniformity& uniformity, std::size_t axis)
+    : function_(function), varies_(function.insts.size()) {
+  for (Id id = 0; id < varies_.size(); ++id) {
+    const Inst& inst = function[id];
+    const bool follows_operands = is_arithmetic(inst.op) || inst.op == Op::For ||
+                                  (inst.op == Op::Load && function[inst.target].op != Op::Private);
+    varies_[id] = uniformity.value(id) != Level::Block &&
+                  (inst.op == Op::Builtin
+                       ? inst.imm == axis
+                       : !follows_operands || std::ranges::any_of(inst.args, [&](Id arg) { return varies_[arg]; }));
+  }
+}
+
+std::optional<int> AlongAxis::slope(Id index) const {
+  return slope_of(index_form(function_, index), [&](Id value) -> std::optional<int> {
+    const Inst& inst = function_[value];
+    if (!varies_[value] || inst.op == Op::Builtin) return varies_[value] ? 1 : 0;
+    // A widened counter would not follow a first value that wraps.
+    const bool counts = inst.op == Op::For && size_of(inst.type) == size_of(function_[index].type);
+    return counts && !varies_[inst.args[2]] ? slope(inst.args[0]) : std::nullopt;
+  });
+}
+
+}  // namespace kernsmith::codegen
