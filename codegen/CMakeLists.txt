@@ -8,7 +8,7 @@ kernsmith_layer(codegen
   passes/legalise.cpp passes/linear.cpp passes/loops.cpp passes/prints.cpp passes/ranges.cpp passes/simplify.cpp
   passes/confine_exits.cpp passes/serialise.cpp passes/tile_loads.cpp passes/tiles.cpp passes/wrapping_loops.cpp
   # Those for the CPU alone.
-  passes/block_bounds.cpp passes/regroup.cpp passes/speculate.cpp
+  passes/block_bounds.cpp passes/hoist_angles.cpp passes/hold_elements.cpp passes/regroup.cpp passes/speculate.cpp
   passes/split_counters.cpp passes/step_together.cpp passes/strides.cpp passes/unroll.cpp)
 target_link_libraries(kernsmith_codegen PUBLIC kernsmith_ir)
 kernsmith_embed(kernsmith_codegen cuda_names clike/cuda_names.txt)

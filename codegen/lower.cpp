@@ -88,6 +88,8 @@ class Pipeline {
     step("declare_builtins", declare_builtins(body_, block(), interface_));
 
     if (target_.runs_blocks_as_loops) reshape_for_cpu();
+    if (target_.runs_blocks_as_loops && (has(Op::Sin) || has(Op::Cos) || has(Op::Tan)))
+      step("hoist_angles", hoist_angles(body_));
     step("flatten_arrays", flatten_arrays(body_, target_, interface_));
     if (std::ranges::any_of(body_.insts, [](const Inst& inst) { return inst.width > 1; })) {
       step("split_wide_accesses", split_wide_accesses(body_, target_, options_.variant));
@@ -105,6 +107,7 @@ class Pipeline {
     }
     if (has(Op::TileMultiply)) step("load_tiles_by_warp", remove_dead_code(load_tiles_by_warp(body_, block())));
     if (target_.runs_blocks_as_loops) {
+      if (has(Op::For) && !options_.variant.overlapping) step("hold_elements", hold_elements(body_, block()));
       step("confine_exits", confine_exits(body_));
       step("remove_dead_code", remove_dead_code(body_));
     } else {
@@ -151,7 +154,11 @@ class Pipeline {
   /// The first guess removes the guards around strided loops, whose steps then bring guards of their own.
   void reshape_for_cpu() {
     tidy();
-    if (suits_one_thread_at_a_time(body_, block())) {
+    if (suits_one_row_at_a_time(body_, block())) {
+      step("serialise_rows", serialise_rows(body_, block()));
+      block_ = {block_[0], 1, 1};
+      tidy();
+    } else if (suits_one_thread_at_a_time(body_, block())) {
       serialise();
       return lower_loops();
     }

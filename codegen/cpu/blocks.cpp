@@ -10,6 +10,7 @@
 
 #include "codegen/cpu/group.hpp"
 #include "codegen/cpu/tallies.hpp"
+#include "codegen/passes/passes.hpp"
 
 namespace kernsmith::codegen::cpu {
 namespace {
@@ -100,13 +101,13 @@ class BlockEmitter {
 
   void branch(Id id, llvm::BasicBlock* after) {
     const Inst& inst = function_[id];
-    const std::array sides{frame_.new_block(inst.imm == 1 ? "interior" : "then"),
-                           frame_.new_block(inst.imm == 1 ? "edge" : "else")};
+    const std::array sides{frame_.new_block(inst.imm == usually_taken ? "interior" : "then"),
+                           frame_.new_block(inst.imm == usually_taken ? "edge" : "else")};
     b_.CreateCondBr(scalar(inst.args[0]), sides[0], sides[1],
-                    inst.imm == 1 ? llvm::MDBuilder(b_.getContext()).createBranchWeights(100, 1) : nullptr);
+                    inst.imm == usually_taken ? llvm::MDBuilder(b_.getContext()).createBranchWeights(100, 1) : nullptr);
     const bool was_rare = frame_.is_rare;
     for (std::size_t side = 0; side < 2; ++side) {
-      frame_.is_rare = was_rare || (inst.imm == 1 && side == 1);
+      frame_.is_rare = was_rare || (inst.imm == usually_taken && side == 1);
       frame_.fall_into(sides[side]);
       body(function_.body(inst, side), id);
       b_.CreateBr(after);
@@ -243,7 +244,7 @@ bool try_to_emit(llvm::Module& module, const CheckedKernel& kernel, Lowered& low
                  const GenerateOptions& options, bool frugal) {
   Interface& interface = lowered.interface;
   llvm::IRBuilder<> b(module.getContext());
-  const Plan plan(lowered.body, lowered.block, features.vector_bytes, interface.variant, frugal);
+  const Plan plan(lowered.body, lowered.block, features, interface.variant, frugal);
   Frame frame(b, plan, features, lowered.block);
   std::set<std::pair<Location, std::string>> remarks;
   if (options.remark) frame.remark = [&](Location where, const char* text) { remarks.emplace(where, text); };

@@ -125,6 +125,34 @@ void Frame::when(Value* condition, const std::function<void()>& write) {
   fall_into(after);
 }
 
+void Frame::as_rare(const std::function<void()>& write) {
+  const bool was_rare = std::exchange(is_rare, true);
+  write();
+  is_rare = was_rare;
+}
+
+void Frame::rarely(Value* condition, const std::function<void()>& write) {
+  if (Simd::is_empty(condition)) return;
+  llvm::BasicBlock* after = new_block("after");
+  divert(condition, [&] {
+    as_rare(write);
+    b.CreateBr(after);
+  });
+  fall_into(after);
+}
+
+void Frame::either(Value* condition, const std::function<void()>& if_true, const std::function<void()>& if_false) {
+  const std::array sides{new_block("then"), new_block("else")};
+  llvm::BasicBlock* after = new_block("after");
+  b.CreateCondBr(condition, sides[0], sides[1]);
+  fall_into(sides[0]);
+  if_true();
+  b.CreateBr(after);
+  fall_into(sides[1]);
+  if_false();
+  fall_into(after);
+}
+
 void Frame::repeat(Value* count, const std::function<void(Value*)>& write) {
   if (count == b.getInt64(1)) return write(b.getInt64(0));
   llvm::BasicBlock* before = b.GetInsertBlock();

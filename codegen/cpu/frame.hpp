@@ -62,9 +62,15 @@ class Frame {
   [[nodiscard]] std::int64_t private_bytes_per_part(const ir::Inst& array) const;
   void clear_shared(Id id);
 
+  /// Runs `write` with `is_rare` set: its code is kept short, and gets no remarks.
+  void as_rare(const std::function<void()>& write);
+
   llvm::BasicBlock* new_block(const char* name);
   /// Runs `write` in a block that is entered if the condition holds.
   void when(Value* condition, const std::function<void()>& write);
+  /// The same, for rare code, which is also laid out of the way.
+  void rarely(Value* condition, const std::function<void()>& write);
+  void either(Value* condition, const std::function<void()>& if_true, const std::function<void()>& if_false);
   /// A loop from 0 that runs at least once.
   void repeat(Value* count, const std::function<void(Value*)>& write);
   /// Goes on in a new block, unless the current one has ended already.

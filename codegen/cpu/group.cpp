@@ -189,7 +189,7 @@ void Group::instruction(Id id) {
       return define(id, [&](std::size_t part) { return read(variables_.at(inst.target), inst.type, part); });
     case Op::Load: return load(id);
     case Op::Store: return store(id);
-    case Op::Prefetch: return prefetch(inst);
+    case Op::Prefetch: return prefetch(inst, b_.getInt64(0));
     case Op::Private: return declare_private(id);
     case Op::CheckIndex:
     case Op::Assert: return check(inst);

@@ -120,20 +120,24 @@ class Group {
   void load(Id id);
   void store(Id id);
   void store_alone(Id id);
+  /// If the index is likely to have that slope: whether it has, with all lanes active, and the access as it then is.
+  std::optional<std::pair<Value*, Access>> guess_slope(const Access& access, int slope);
   Value* gather(const Access& access);
   void store(const Access& access, const Lanes& value);
   void store_consecutive(const Access& access, Value* values);
   void scatter(const Access& access, Value* values);
   /// For an access to a shared array at constant indices: the aligned vectors that it touches, each with a shuffle.
   std::optional<std::map<std::int64_t, std::vector<int>>> chunks(const Access& access);
-  void prefetch(const ir::Inst& inst);
+  void prefetch(const ir::Inst& inst, Value* distance);
+  void prefetch_for_later_groups(Id id);
   /// A loop over the active lanes. `write` is given the lane's number and its element of each vector.
   void each_lane(Value* mask, std::span<Value* const> vectors,
                  const std::function<void(Value*, std::span<Value* const>)>& write);
 
   // group_pieces.cpp
-  bool lies_apart(const Access& access);
-  std::vector<Access> accesses_apart(Id id, std::size_t count);
+  [[nodiscard]] std::size_t most_interleaved() const;
+  bool lies_apart(const Access& access, std::size_t piece = 1);
+  std::vector<Access> accesses_apart(Id id, std::size_t count, std::size_t piece);
   Access shifted(Access access, Value* by);
   /// Each lane's element and those that follow it, as a vector for each.
   Vectors load_pieces(const Access& access, int length);

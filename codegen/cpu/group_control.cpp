@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/group.hpp"
+#include "codegen/passes/passes.hpp"
 
 namespace kernsmith::codegen::cpu {
 
@@ -133,7 +134,11 @@ void Group::masked_branch(Id id) {
             {.vector = side == 0 ? yielded : simd_.blend(holds[part], read(*result, inst.type, part).vector, yielded)});
       }
     };
-    is_harmless(ids) ? run_side() : if_any_active(run_side);
+    if (inst.imm == rarely_taken && side == 0) {
+      frame_.rarely(any_active(), run_side);
+    } else {
+      is_harmless(ids) ? run_side() : if_any_active(run_side);
+    }
   }
   masks_ = entered;
   if (result) define(id, [&](std::size_t part) { return read(*result, inst.type, part); });

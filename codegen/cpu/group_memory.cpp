@@ -1,6 +1,7 @@
 // Loads and stores. Masked stores and gathers are slow on many processors, so each is the last resort.
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "codegen/cpu/group.hpp"
@@ -157,7 +158,27 @@ Lanes Group::load(const Access& access) {
   const std::optional<std::int64_t> stride = access.index.constant_stride();
   if (stride == 1) return {.vector = load_consecutive(access)};
   if (const std::vector<Window> found = windows(access); !found.empty()) return {.vector = load_windows(found)};
-  return {.vector = gather(access)};
+  const bool is_one_element = plan_.usual_slopes[access.inst.args[0]] == 0;
+  const auto guess = guess_slope(access, is_one_element ? 0 : 1);
+  if (!guess) return {.vector = gather(access)};
+  Value* cell = frame_.cell(whole);
+  frame_.either(
+      guess->first, [&] { b_.CreateStore(simd_.vector(load(guess->second), type), cell); },
+      [&] { frame_.as_rare([&] { b_.CreateStore(gather(access), cell); }); });
+  return {.vector = b_.CreateLoad(whole, cell)};
+}
+
+std::optional<std::pair<Value*, Group::Access>> Group::guess_slope(const Access& access, int slope) {
+  if (plan_.usual_slopes[access.inst.args[0]] != slope || access.index.vector == nullptr || is_constant(access.index) ||
+      access.array.op == Op::Private || frame_.is_rare || plan_.tiling.packed || simd_.lanes < 4 ||
+      (llvm::isa<llvm::Constant>(access.mask) && !Simd::is_full(access.mask)))
+    return std::nullopt;
+  Access simple = access;
+  simple.mask = simd_.all_lanes();
+  simple.index = simd_.same(b_.CreateExtractElement(access.index.vector, std::uint64_t{0}), access.index_type);
+  if (slope != 0) simple.index.stride = b_.getInt64(slope);
+  Value* agrees = simd_.mask_of(b_.CreateICmpEQ(access.index.vector, simd_.vector(simple.index, access.index_type)));
+  return std::pair(simd_.all(simd_.both(access.mask, agrees)), simple);
 }
 
 Value* Group::load_consecutive(const Access& access) {
@@ -169,9 +190,9 @@ Value* Group::load_consecutive(const Access& access) {
                                llvm::Constant::getNullValue(whole));
   }
   Value* cell = frame_.cell(whole);
-  Value* is_whole = simd_.all(access.mask);
-  frame_.when(is_whole, [&] { b_.CreateStore(b_.CreateAlignedLoad(whole, address(access), unaligned), cell); });
-  frame_.when(b_.CreateNot(is_whole), [&] { b_.CreateStore(gather(access), cell); });
+  frame_.either(
+      simd_.all(access.mask), [&] { b_.CreateStore(b_.CreateAlignedLoad(whole, address(access), unaligned), cell); },
+      [&] { b_.CreateStore(gather(access), cell); });
   return b_.CreateLoad(whole, cell);
 }
 
@@ -179,7 +200,11 @@ std::vector<Group::Window> Group::windows(const Access& access) {
   const bool may_overreach = access.array.op == Op::Shared;
   const auto distances = simd_.distances(access.index);
   if (!distances || !(may_overreach || Simd::is_full(access.mask))) return {};
-  const auto [lowest, highest] = std::ranges::minmax(*distances);
+  auto [lowest, highest] = std::ranges::minmax(*distances);
+  // A processor hands a store on to a later load only if that lies within it, so stores keep to whole vectors.
+  if (may_overreach && access.inst.op == Op::Store &&
+      access.index.base_zeros >= std::countr_zero<unsigned>(simd_.lanes))
+    lowest -= (access.index.offset + lowest) & (simd_.lanes - 1);
   const auto span = static_cast<int>(highest - lowest + 1);
   constexpr std::int64_t near = 1 << 20;
   if (span > Frame::margin_vectors * simd_.lanes ||
@@ -255,6 +280,7 @@ std::vector<std::pair<Value*, Value*>> Group::private_elements(const Inst& inst,
 void Group::load(Id id) {
   if (load_with_run(id) || access_columns(id)) return;
   const Inst& inst = function_[id];
+  if (plan_.neighbours.column_walks.contains(id) && !frame_.is_rare) prefetch_for_later_groups(id);
   const auto load_part = [&](std::size_t part) {
     Value* result = nullptr;
     for (const auto& [place, lanes] : private_elements(inst, part)) {
@@ -361,11 +387,14 @@ void Group::store(const Access& access, const Lanes& value) {
   const std::optional<std::int64_t> stride = access.index.constant_stride();
   if (stride == 1) return store_consecutive(access, values);
   if (store_windows(access, values)) return;
+  if (const auto guess = guess_slope(access, 1))
+    return frame_.either(
+        guess->first, [&] { store_consecutive(guess->second, values); },
+        [&] { frame_.as_rare([&] { scatter(access, values); }); });
   if (llvm::isa<llvm::Constant>(access.mask) || frame_.is_rare) return scatter(access, values);
   Access whole = access;
   whole.mask = simd_.all_lanes();
-  frame_.when(simd_.all(access.mask), [&] { scatter(whole, values); });
-  frame_.when(b_.CreateNot(simd_.all(access.mask)), [&] { scatter(access, values); });
+  frame_.either(simd_.all(access.mask), [&] { scatter(whole, values); }, [&] { scatter(access, values); });
 }
 
 void Group::store_consecutive(const Access& access, Value* values) {
@@ -386,11 +415,9 @@ void Group::store_consecutive(const Access& access, Value* values) {
     }
     return;
   }
-  Value* is_whole = simd_.all(access.mask);
-  frame_.when(Simd::is_full(access.mask) ? b_.getTrue() : is_whole,
-              [&] { b_.CreateAlignedStore(values, address(access), unaligned); });
-  if (Simd::is_full(access.mask)) return;
-  frame_.when(b_.CreateNot(is_whole), [&] {
+  const auto store_whole = [&] { b_.CreateAlignedStore(values, address(access), unaligned); };
+  if (Simd::is_full(access.mask)) return store_whole();
+  frame_.either(simd_.all(access.mask), store_whole, [&] {
     if (!simd_.features.has_masked_moves || size_of(access.inst.type) < 4) return scatter(access, values);
     frame_.when(simd_.any(access.mask),
                 [&] { b_.CreateMaskedStore(values, address(access), unaligned, simd_.bits(access.mask)); });
@@ -414,14 +441,24 @@ void Group::scatter(const Access& access, Value* values) {
             });
 }
 
-void Group::prefetch(const Inst& inst) {
+/// Each step has a stream of its own, which are more than the processor follows. After a long loop, what was fetched
+/// would be gone again.
+void Group::prefetch_for_later_groups(Id id) {
+  constexpr int most_steps = 64;
+  const Inst& loop = function_[plan_.neighbours.column_walks.at(id)];
+  Value* steps = b_.CreateZExt(b_.CreateSub(scalar(loop.args[1]), scalar(loop.args[0])), b_.getInt64Ty());
+  prefetch(function_[id], b_.CreateSelect(b_.CreateICmpULE(steps, b_.getInt64(most_steps)),
+                                          b_.getInt64(2 * parts_across_ * simd_.lanes), b_.getInt64(0)));
+}
+
+void Group::prefetch(const Inst& inst, Value* distance) {
   constexpr std::size_t cache_line = 64;
   const std::size_t parts_per_line = std::max<std::size_t>(cache_line / (size_of(inst.type) * simd_.lanes), 1);
   for (std::size_t part = 0; part < parts_.size(); part += parts_per_line) {
     const Access ahead = access(inst, part);
     if (is_idle(part) || ahead.index.constant_stride() != 1) continue;
     b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-                       {address(ahead), b_.getInt32(0), b_.getInt32(3), b_.getInt32(1)});
+                       {address(shifted(ahead, distance)), b_.getInt32(0), b_.getInt32(3), b_.getInt32(1)});
   }
 }
 

@@ -37,11 +37,14 @@ void transpose(Simd& simd, llvm::SmallVectorImpl<Value*>& rows) {
 
 }  // namespace
 
+/// The longest records for which shuffles of whole vectors are cheaper than pieces. AVX-512 can pick from two at once.
+std::size_t Group::most_interleaved() const { return simd_.features.has_mask_registers ? 4 : 3; }
+
 /// Whether all lanes are active, and nothing cheaper than going lane by lane is known.
-bool Group::lies_apart(const Access& access) {
+bool Group::lies_apart(const Access& access, std::size_t piece) {
   return Simd::is_full(access.mask) && simd_.lanes >= 4 && !frame_.is_rare && !access.index.is_same() &&
          !plan_.may_live_in_registers[access.inst.target] && access.index.constant_stride() != 1 &&
-         (access.inst.op == Op::Store || windows(access).empty());
+         (access.inst.op == Op::Store || piece > most_interleaved() || windows(access).empty());
 }
 
 Group::Access Group::shifted(Access access, Value* by) {
@@ -72,8 +75,7 @@ Group::Vectors Group::load_pieces(const Access& access, int length) {
 
 void Group::store_pieces(const Access& access, const Vectors& values) {
   const auto length = static_cast<int>(values.size());
-  constexpr int most_interleaved = 4;
-  if (access.index.constant_stride() == length && length <= most_interleaved) {
+  if (access.index.constant_stride() == length && values.size() <= most_interleaved()) {
     Value* woven =
         b_.CreateShuffleVector(llvm::concatenateVectors(b_, values), llvm::createInterleaveMask(simd_.lanes, length));
     b_.CreateAlignedStore(woven, address(access), unaligned);
@@ -94,11 +96,11 @@ void Group::store_pieces(const Access& access, const Vectors& values) {
 }
 
 /// The access in the group's first `count` parts, if it lies apart in each and no lane of the group is idle.
-std::vector<Group::Access> Group::accesses_apart(Id id, std::size_t count) {
+std::vector<Group::Access> Group::accesses_apart(Id id, std::size_t count, std::size_t piece) {
   std::vector<Access> accesses;
   if (!std::ranges::all_of(masks_, Simd::is_full)) return {};
   for (std::size_t part = 0; part < count; ++part) {
-    if (!lies_apart(accesses.emplace_back(access(function_[id], part)))) return {};
+    if (!lies_apart(accesses.emplace_back(access(function_[id], part)), piece)) return {};
   }
   return accesses;
 }
@@ -109,7 +111,7 @@ bool Group::access_columns(Id id) {
   const std::size_t height = parts_.size() / parts_across_;
   if (height == 1 || frame_.block[1] % height != 0 || !plan_.moves_down(id, 1)) return false;
   const Inst& inst = function_[id];
-  const std::vector<Access> tops = accesses_apart(id, parts_across_);
+  const std::vector<Access> tops = accesses_apart(id, parts_across_, 1);
   for (std::size_t column = 0; column < tops.size(); ++column) {
     Vectors values;
     if (inst.op == Op::Load) {
@@ -134,7 +136,7 @@ bool Group::load_with_run(Id id) {
   if (found == plan_.neighbours.runs.end() || id != std::ranges::min(found->second)) return values_.contains(id);
   const std::vector<Id>& run = found->second;
   Value* back = b_.getInt64(run.begin() - std::ranges::find(run, id));
-  for (const Access& each : accesses_apart(id, parts_.size())) {
+  for (const Access& each : accesses_apart(id, parts_.size(), run.size())) {
     const Vectors loaded = load_pieces(shifted(each, back), static_cast<int>(run.size()));
     for (std::size_t i = 0; i < run.size(); ++i) values_[run[i]].push_back({.vector = loaded[i]});
   }
@@ -142,7 +144,7 @@ bool Group::load_with_run(Id id) {
 }
 
 void Group::store_run(std::span<const Id> run) {
-  const std::vector<Access> firsts = accesses_apart(run.front(), parts_.size());
+  const std::vector<Access> firsts = accesses_apart(run.front(), parts_.size(), run.size());
   for (std::size_t part = 0; part < firsts.size(); ++part) {
     Vectors values;
     for (const Id member : run) values.push_back(vector(function_[member].args[1], part));
@@ -181,9 +183,7 @@ Value* Group::load_along_rows(const Access& access, Id loop) {
     });
     b_.CreateStore(b_.CreateLoad(whole, b_.CreateGEP(whole, now.square, b_.CreateAdd(now.step, back))), result);
   });
-  const bool was_rare = std::exchange(frame_.is_rare, true);
-  frame_.when(b_.CreateNot(now.is_long), [&] { b_.CreateStore(gather(access), result); });
-  frame_.is_rare = was_rare;
+  frame_.as_rare([&] { frame_.when(b_.CreateNot(now.is_long), [&] { b_.CreateStore(gather(access), result); }); });
   return b_.CreateLoad(whole, result);
 }
 
@@ -197,9 +197,7 @@ void Group::store_along_rows(const Access& access, Id loop, Value* values) {
       rows.push_back(b_.CreateLoad(values->getType(), b_.CreateConstGEP1_64(values->getType(), now.square, i)));
     store_pieces(shifted(access, b_.getInt64(1 - simd_.lanes)), rows);
   });
-  const bool was_rare = std::exchange(frame_.is_rare, true);
-  frame_.when(b_.CreateNot(will_fill), [&] { scatter(access, values); });
-  frame_.is_rare = was_rare;
+  frame_.as_rare([&] { frame_.when(b_.CreateNot(will_fill), [&] { scatter(access, values); }); });
 }
 
 }  // namespace kernsmith::codegen::cpu

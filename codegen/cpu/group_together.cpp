@@ -114,9 +114,7 @@ void Group::atomic(Id id) {
   if (tally == frame_.tallies.end()) return run(nullptr);
   Value* is_open = b_.CreateIsNotNull(b_.CreateLoad(b_.getInt64Ty(), tally->second.count));
   frame_.when(is_open, [&] { run(tally->second.table); });
-  const bool was_rare = std::exchange(frame_.is_rare, true);
-  frame_.when(b_.CreateNot(is_open), [&] { run(nullptr); });
-  frame_.is_rare = was_rare;
+  frame_.as_rare([&] { frame_.when(b_.CreateNot(is_open), [&] { run(nullptr); }); });
 }
 
 Value* Group::atomic_lanes(Id id, const Access& cells, std::size_t part) {

@@ -61,6 +61,7 @@ cpu::Features features_of(const llvm::TargetMachine& machine) {
   return {.vector_bytes = has_avx512     ? 64
                           : has("+avx2") ? 32
                                          : 16,
+          .vector_registers = has_avx512 ? 32 : 16,
           .has_mask_registers = has_avx512,
           .has_masked_moves = has("+avx2"),
           .has_fast_gather = has("+avx2,+fast-gather"),
@@ -116,7 +117,7 @@ Generated host_code(const std::vector<Kernel>& kernels, const GenerateOptions& o
     function.addFnAttr("target-cpu", machine->getTargetCPU());
     function.addFnAttr("target-features", machine->getTargetFeatureString());
   }
-  cpu::optimise(*module, *machine);
+  cpu::optimise(*module, *machine, features);
   if (format == HostFormat::LlvmIr) {
     llvm::raw_string_ostream out(generated.code);
     module->print(out, nullptr);

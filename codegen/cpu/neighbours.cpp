@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "codegen/passes/strides.hpp"
 
@@ -13,8 +14,6 @@ using namespace ir;
 bool is_plain_access(const Function& function, const Inst& inst) {
   return (inst.op == Op::Load || inst.op == Op::Store) && function[inst.target].op != Op::Private;
 }
-
-bool may_stop(const Inst& inst) { return is_exit(inst.op) || inst.op == Op::CheckIndex || inst.op == Op::Assert; }
 
 /// Collects the runs of one body.
 class RunFinder {
@@ -88,6 +87,26 @@ void find_row_walks(const Function& function, Id loop, const std::set<Id>& writt
   }
 }
 
+bool is_second_axis(const Inst& inst) { return inst.op == Op::Builtin && axis_of(static_cast<Builtin>(inst.imm)) != 0; }
+
+/// A loop inside another, like a kernel of several axes, is likely to read its elements again, and find them cached.
+void find_column_walks(const Function& function, const Uniformity& uniformity, const std::vector<bool>& is_joint,
+                       std::map<Id, Id>& walks) {
+  for (Id id = 0; id < function.insts.size(); ++id) {
+    if (!is_loop(function[id].op)) continue;
+    const Id loop = std::exchange(id, function.end_of(id) - 1);
+    const std::span inside(function.insts.begin() + loop + 1, function.insts.begin() + id + 1);
+    if (function[loop].op != Op::For || is_joint[loop] || uniformity.split(loop) != Level::Block ||
+        std::ranges::any_of(inside, is_loop, &Inst::op))
+      continue;
+    for (Id inner = loop; inner <= id; ++inner) {
+      const Inst& inst = function[inner];
+      if (inst.op == Op::Load && function[inst.target].op == Op::Buffer && !slope_in_loop(function, inst.args[0], loop))
+        walks[inner] = loop;
+    }
+  }
+}
+
 }  // namespace
 
 Neighbours::Neighbours(const Function& function, const Uniformity& uniformity, const std::vector<bool>& is_joint,
@@ -109,6 +128,8 @@ Neighbours::Neighbours(const Function& function, const Uniformity& uniformity, c
     if (function[id].op == Op::For && !is_joint[id] && uniformity.split(id) == Level::Block)
       find_row_walks(function, id, written, row_walks);
   }
+  if (!std::ranges::any_of(function.insts, is_second_axis))
+    find_column_walks(function, uniformity, is_joint, column_walks);
   RunFinder finder(function, written, runs);
   for (const Body& body : function.bodies) {
     for (const Id id : body) {

@@ -19,6 +19,9 @@ class Neighbours {
 
   /// Accesses that take the next element at each step of a loop, and that loop. Nothing else in it conflicts with them.
   std::map<ir::Id, ir::Id> row_walks;
+  /// Loads from a buffer that jump far at each step of a loop, and that loop. Only later threads want what follows
+  /// their elements.
+  std::map<ir::Id, ir::Id> column_walks;
   /// Accesses by how far their element moves from one thread_idx.y to the next, where that is 0; or 1, and they lie
   /// apart along x.
   std::map<ir::Id, int> slopes_down;

@@ -52,9 +52,19 @@ void load_constants_from_globals(llvm::Function& function) {
   }
 }
 
+/// LLVM makes a masked store of a load, a blend and a store, which without AVX-512 can be ten times slower.
+void keep_blends(llvm::Function& function) {
+  for (llvm::Instruction& inst : llvm::instructions(function)) {
+    auto* store = llvm::dyn_cast<llvm::StoreInst>(&inst);
+    if (store != nullptr && store->getValueOperand()->getType()->isVectorTy() &&
+        llvm::isa<llvm::SelectInst>(store->getValueOperand()))
+      store->setVolatile(true);
+  }
+}
+
 }  // namespace
 
-void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
+void optimise(llvm::Module& module, llvm::TargetMachine& machine, const Features& features) {
   run_passes(module, machine, first_passes);
   bool has_long_function = false;
   for (llvm::Function& function : module) {
@@ -64,6 +74,9 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
     shorten_blocks(function);
   }
   has_long_function ? machine.setOptLevel(llvm::CodeGenOptLevel::None) : run_passes(module, machine, further_passes);
+  for (llvm::Function& function : module) {
+    if (features.has_masked_moves && !features.has_mask_registers) keep_blends(function);
+  }
 }
 
 }  // namespace kernsmith::codegen::cpu

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/passes/passes.hpp"
+#include "codegen/passes/strides.hpp"
 #include "ir/typed/evaluate.hpp"
 
 namespace kernsmith::codegen::cpu {
@@ -27,8 +28,10 @@ bool is_free(Op op) { return is_leaf(op) || op == Op::Buffer || op == Op::Shared
 struct Plan::Profile {
   int size = 0;
   int loops = 0;
-  int variables = 0;  // that differ between threads
+  int carried = 0;  // the vectors of one part that loops carry from step to step
+  int wide_loads = 0;
   int shared_loads = 0;
+  bool has_rare_code = false;  // which nothing else here counts
   bool has_warps = false;
   bool has_atomics = false;   // that go lane by lane
   bool has_one_lock = false;  // for the whole group
@@ -41,7 +44,7 @@ struct Plan::Profile {
   bool shares_walks = false;  // a walk along rows that the threads below take too
 };
 
-Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const Variant& variant, bool frugal)
+Plan::Plan(const Function& function, const Dim3& block, const Features& features, const Variant& variant, bool frugal)
     : function(function),
       uniformity(function, block),
       is_joint(find_joint(function)),
@@ -51,8 +54,8 @@ Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const 
       keeps_stride(function.insts.size(), true),
       is_used(function.insts.size()),
       block_(block),
+      registers_(features.vector_registers),
       cost_(function.insts.size()),
-
       imported_by_(function.insts.size(), none),
       unrolling_budget_(largest_unrolled_kernel) {
   for (Id id = 0; id < function.insts.size(); ++id) {
@@ -68,7 +71,8 @@ Plan::Plan(const Function& function, const Dim3& block, int vector_bytes, const 
   }
   if (!variant.overlapping) find_tallied();
   if (!frugal) neighbours = Neighbours(function, uniformity, is_joint, variant);
-  tile(vector_bytes);
+  tile(features.vector_bytes);
+  usual_slopes = codegen::usual_slopes(function, uniformity, tiling.axis, tiling.lanes);
   find_positional();
   divide(function.top(), frugal);
 }
@@ -145,7 +149,7 @@ void Plan::divide(const Body& body, bool is_rare) {
     recomputed[*last] = joint.op == Op::For;
     for (std::size_t which = 0; which < 2 && joint.bodies[which] != none; ++which) {
       if (joint.yields && !is_uniform(*last)) yields_for_each_thread_.insert(function.body(joint, which).back());
-      divide(function.body(joint, which), is_rare || (joint.op == Op::If && joint.imm == 1 && which == 1));
+      divide(function.body(joint, which), is_rare || (joint.op == Op::If && joint.imm == usually_taken && which == 1));
     }
     first = last + 1;
   }
@@ -188,9 +192,16 @@ void Plan::import(Stretch& stretch, Id used) {
 
 Plan::Profile Plan::profile(const Stretch& stretch) const {
   Profile profile;
+  Id loop_start = 0;
   Id loop_end = 0;
+  std::set<Id> carried;
   for (Id id = stretch.insts.front(), end = function.end_of(stretch.insts.back()); id < end; ++id) {
     const Inst& inst = function[id];
+    if (inst.op == Op::If && inst.imm == rarely_taken) {
+      profile.has_rare_code = true;
+      id = function.end_of(id) - 1;
+      continue;
+    }
     if (recomputed[id] || is_free(inst.op)) continue;
     const bool varies = !is_uniform(id) || inst.op == Op::Private || is_atomic(inst.op) || inst.op == Op::CallExtern ||
                         (inst.op == Op::Set && !is_uniform(inst.target)) ||
@@ -205,7 +216,9 @@ Plan::Profile Plan::profile(const Stretch& stretch) const {
                     : size_of(inst.type) == 8                         ? 2
                                                                       : 1;
     profile.loops += is_loop(inst.op) ? 1 : 0;
-    profile.variables += inst.op == Op::Var && varies ? 1 : 0;
+    if (inst.op == Op::Set && id < loop_end && inst.target < loop_start && varies && carried.insert(inst.target).second)
+      profile.carried += size_of(inst.type) == 8 ? 2 : 1;
+    profile.wide_loads += inst.op == Op::Load && varies && size_of(inst.type) == 8 ? 1 : 0;
     profile.shared_loads += is_shared && inst.op == Op::Load ? 1 : 0;
     profile.has_warps |= is_warp_wide(inst.op);
     profile.has_columns |= moves_down(id, 1) && !may_live_in_registers[inst.target];
@@ -213,7 +226,10 @@ Plan::Profile Plan::profile(const Stretch& stretch) const {
     profile.has_atomics |= is_atomic(inst.op) && !is_uniform(inst.args[0]);
     profile.has_one_lock |= is_atomic(inst.op) && is_uniform(inst.args[0]) && !is_shared;
     profile.diverges |= is_loop(inst.op) && uniformity.split(id) != Level::Block;
-    if (is_loop(inst.op)) loop_end = std::max(loop_end, function.end_of(id));
+    if (is_loop(inst.op)) {
+      loop_start = id;
+      loop_end = std::max(loop_end, function.end_of(id));
+    }
     profile.loads_in_loop |= id < loop_end && inst.op == Op::Load;
     profile.has_wide_values |= id < loop_end && varies && size_of(inst.type) == 8;
     profile.gains_from_constants |=
@@ -242,7 +258,8 @@ void Plan::schedule(Stretch& stretch, bool is_rare) {
   const Profile work = profile(stretch);
   stretch.runs_once = !work.depends_on_thread && !yields_for_each_thread_.contains(stretch.insts.back());
   const int unrolled_size = work.size * tiling.parts();
-  stretch.is_unrolled = !is_rare && work.loops == 0 && !work.has_columns && work.gains_from_constants &&
+  stretch.is_unrolled = !is_rare && work.loops == 0 && !work.has_columns && !work.has_rare_code &&
+                        work.gains_from_constants &&
                         unrolled_size <= std::min(largest_unrolled_stretch, unrolling_budget_);
   if (stretch.is_unrolled) unrolling_budget_ -= unrolled_size;
 
@@ -252,10 +269,15 @@ void Plan::schedule(Stretch& stretch, bool is_rare) {
   constexpr int lanes_that_hide_latency = 32;
   if (work.diverges && !work.loads_in_loop)
     wanted = std::min(std::max(lanes_that_hide_latency / tiling.lanes / (work.has_wide_values ? 2 : 1), 2), wanted);
-  if (work.loops != 0 && work.variables > 8) wanted = 2;
+  // A short loop that carries one value waits for it, unless many parts are in flight.
+  if (work.loops == 1 && work.carried == 1 && !work.diverges && work.size <= 24 && tiling.lanes <= 8) wanted = 8;
+  const bool has_few_registers = registers_ <= 16;
+  if (work.carried > (has_few_registers && !work.diverges ? 2 : 8) || (has_few_registers && work.wide_loads >= 2))
+    wanted = std::min(wanted, 2);
 
-  // With a whole row in one group, the mask of its last part is a constant.
-  if (tiling.row_length % tiling.lanes != 0 && tiling.parts_per_row <= 8 && work.size <= 150)
+  // With a whole row in one group, the mask of its last part is a constant. An odd row has no other large group.
+  if ((tiling.row_length % tiling.lanes != 0 || tiling.parts_per_row % 2 != 0) && tiling.parts_per_row <= 8 &&
+      work.size <= 150)
     wanted = std::max(wanted, tiling.parts_per_row);
   if (work.has_columns && work.loops == 0 && work.size <= 24) wanted = tiling.lanes;
   if (is_rare) wanted = std::min(wanted, work.loops != 0 ? 2 : 1);

@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "codegen/cpu/features.hpp"
 #include "codegen/cpu/neighbours.hpp"
 
 /// The CPU's code runs a block as loops over its threads.
@@ -45,7 +46,7 @@ struct Stretch {
 class Plan {
  public:
   /// A `frugal` plan keeps the code short: nothing is unrolled, and groups are as small as they can be.
-  Plan(const ir::Function& function, const Dim3& block, int vector_bytes, const Variant& variant, bool frugal);
+  Plan(const ir::Function& function, const Dim3& block, const Features& features, const Variant& variant, bool frugal);
 
   const ir::Function& function;
   const ir::Uniformity uniformity;
@@ -64,6 +65,8 @@ class Plan {
   /// The buffers whose only accesses are one kind of integer atomic with an unused result, and that kind.
   std::map<Id, ir::Op> tallied;
   Neighbours neighbours;
+  /// From one lane to the next; see strides.hpp.
+  std::vector<std::optional<int>> usual_slopes;
   /// By their first instruction.
   std::unordered_map<Id, Stretch> stretches;
 
@@ -87,6 +90,7 @@ class Plan {
   void shape(Stretch& stretch, const Profile& work, int wanted) const;
 
   Dim3 block_;
+  int registers_;
   std::vector<int> cost_;            // of recomputing
   std::vector<bool> is_positional_;  // it depends on the thread's index and constants alone
   std::vector<Id> imported_by_;

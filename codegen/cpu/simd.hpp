@@ -6,6 +6,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include "codegen/cpu/features.hpp"
 #include "ir/typed/function.hpp"
 
 namespace kernsmith::codegen::cpu {
@@ -32,16 +33,6 @@ struct Lanes {
 
 /// Whether the type's scalars are held as i64.
 constexpr bool is_index(Type type) { return is_integer(type) && size_of(type) >= 4; }
-
-/// What the processor can do.
-struct Features {
-  int vector_bytes = 16;
-  bool has_mask_registers = false;
-  bool has_masked_moves = false;  ///< For elements of 32 and 64 bits.
-  bool has_fast_gather = false;
-  bool has_f16_conversion = false;
-  bool is_x86 = false;
-};
 
 /// Arithmetic on Lanes and on masks.
 ///

@@ -16,13 +16,17 @@ using namespace ir;
 class Flattener : public Rewriter {
  public:
   Flattener(const Function& function, const Target& target, Interface& interface)
-      : Rewriter(function), target_(target), interface_(interface) {}
+      : Rewriter(function), target_(target), interface_(interface), last_index_varies_(in.insts.size()) {
+    for (const Inst& inst : in.insts) {
+      if (is_access(inst.op) && !in.constant(in.indices(inst).back())) last_index_varies_[inst.target] = true;
+    }
+  }
 
  private:
   struct Layout {
     Type offset_type = Type::I32;
     std::vector<Id> sizes;
-    std::vector<Id> strides;  // only if the launch gives them
+    std::vector<Id> strides;  // only if it is not row-major
     Id first = none;
   };
 
@@ -58,12 +62,27 @@ class Flattener : public Rewriter {
             extra_slot(Slot::Kind::Stride, inst, axis, fmt::format("{}_stride_{}", inst.name, axis)));
       }
     }
+    if (target_.runs_blocks_as_loops && inst.op == Op::Shared && !last_index_varies_[id])
+      layout.strides = strides_by_field(inst);
     // Only the CPU has a use for the number of a buffer's elements, and only if they lie together.
     const bool is_counted = target_.runs_blocks_as_loops && layout.offset_type == Type::I32;
     Id count = integer(Type::I32, is_counted ? 1 : 0);
     for (const Id size : inst.args) count = is_counted ? op(Op::Mul, {count, convert(Type::I32, size)}) : count;
     inst.args = {inst.op == Op::Buffer ? count : integer(Type::I32, out.element_count(inst))};
     return add(std::move(inst));
+  }
+
+  /// For an array of records: each field gets an array of its own, in which neighbouring threads' elements lie
+  /// together.
+  std::vector<Id> strides_by_field(const Inst& array) {
+    std::vector<Id> strides(array.args.size());
+    Int128 stride = 1;
+    for (std::size_t axis = array.args.size() - 1; axis-- > 0;) {
+      strides[axis] = integer(Type::I32, stride);
+      stride *= integer_value(*out.constant(array.args[axis]));
+    }
+    strides.back() = integer(Type::I32, stride);
+    return strides;
   }
 
   /// Every index is in range here, so all of this is plain.
@@ -88,7 +107,7 @@ class Flattener : public Rewriter {
   /// Neighbours in a strided buffer need not be neighbours in memory.
   Id strided(const Inst& access, Id stride, Id id) {
     for (std::size_t lane = 0; lane < access.width; ++lane) {
-      std::vector<Id> args{plain(Op::Add, {access.args[0], plain(Op::Mul, {stride, integer(Type::I64, lane)})})};
+      std::vector<Id> args{plain(Op::Add, {access.args[0], plain(Op::Mul, {stride, integer(type(stride), lane)})})};
       if (access.op == Op::Store) args.push_back(access.args[1 + lane]);
       strided_lanes_[id].push_back(this->access(access.op, access.target, std::move(args)));
     }
@@ -97,6 +116,7 @@ class Flattener : public Rewriter {
 
   const Target& target_;
   Interface& interface_;
+  std::vector<bool> last_index_varies_;
   std::unordered_map<Id, Layout> layouts_;
   std::unordered_map<Id, std::vector<Id>> strided_lanes_;
 };

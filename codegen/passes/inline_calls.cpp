@@ -47,6 +47,7 @@ class Inliner : public Rewriter {
       } else if (inst.op == Op::Table) {
         values[id] = table(std::move(inst), callee.tables[old.imm]);
       } else if (old.bodies[0] != none) {
+        if (inst.op == Op::If && !inst.yields) inst.imm = rarely_taken;
         values[id] = construct(std::move(inst));
         for (std::size_t which = 0; which < 2 && old.bodies[which] != none; ++which) {
           inside(values[id], which, [&] { write(callee, callee.body(old, which), args, values); });

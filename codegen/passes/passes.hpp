@@ -10,6 +10,11 @@ namespace kernsmith::codegen {
 
 using ir::Function;
 
+/// What the `imm` of an If may say.
+inline constexpr std::uint64_t usually_taken = 1;  ///< It picks between two copies, and the second is for the edges.
+inline constexpr std::uint64_t picks_a_copy = 2;   ///< Likewise, but either may be the usual one.
+inline constexpr std::uint64_t rarely_taken = 3;
+
 enum class Simplify : std::uint8_t {
   Readably,  ///< Variables and branches stay as they were written.
   Fully,     ///< Values go straight from an assignment to their uses, and cheap choices lose their branch.
@@ -60,7 +65,7 @@ Function lower_wrapping_loops(const Function& function);
 Function lower_float_atomics(const Function& function, const Target& target);
 /// Leaves only operations that mean the same on the target as in the language; see Target.
 Function legalise(const Function& function, const Target& target);
-/// Replaces each Call by its function's body.
+/// Replaces each Call by its function's body. The library keeps `if` statements for rare cases, so they are marked so.
 Function inline_calls(const Function& function);
 
 /// Gives accesses a single index: those of buffers and tables, and of the other arrays too unless the target is C-like.
@@ -91,8 +96,17 @@ int blocks_worth_joining(const Function& function, const Dim3& block, int lanes)
 Function join_blocks(const Function& function, const Dim3& block);
 /// Whether the time goes to loops of uneven length that do little but gather, where vectors lose.
 bool suits_one_thread_at_a_time(const Function& function, const Dim3& block);
+/// Whether the threads of a row along x agree on the length of a loop, and those of the block do not.
+bool suits_one_row_at_a_time(const Function& function, const Dim3& block);
 /// Makes the kernel one for a block of one thread, which loops over those that there were. It takes no warp operations.
 Function serialise_threads(const Function& function, const Dim3& block);
+/// Likewise, for a block of one row along x. It takes no barriers.
+Function serialise_rows(const Function& function, const Dim3& block);
+
+/// Works out once for a block the sines, cosines and tangents of the launch's arguments.
+Function hoist_angles(const Function& function);
+/// Keeps in a variable each element that a loop names at every step. Arrays must be flat, and may not overlap.
+Function hold_elements(const Function& function, const Dim3& block);
 
 /// Makes a block's threads take each step of a strided loop together, so that they walk memory in order.
 Function step_together(const Function& function, const Dim3& block);
@@ -101,8 +115,7 @@ enum class Guess : std::uint8_t {
   Interior,  ///< That guards, clamps and checks go the usual way for all threads of the block.
   OneRow,    ///< That an index divided by a size gives one quotient for all of them.
 };
-/// Adds a copy of the code for the blocks of which the guess is true. The If that picks it has `imm` 1 if the other
-/// side will be rare, and else 2.
+/// Adds a copy of the code for the blocks of which the guess is true.
 Function speculate(const Function& function, const Dim3& block, Guess guess);
 
 /// For each instruction, whether all threads of the block must pass it as one: a barrier, an exit that skips

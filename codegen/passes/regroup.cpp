@@ -121,6 +121,24 @@ int blocks_worth_joining(const Function& function, const Dim3& block, int lanes)
 
 Function join_blocks(const Function& function, const Dim3& block) { return Widener(function, block[0]).run(); }
 
+bool suits_one_row_at_a_time(const Function& function, const Dim3& block) {
+  constexpr std::int64_t narrowest = 8;
+  const bool rows_meet = std::ranges::any_of(function.insts, [&](const Inst& inst) {
+    return inst.op == Op::Shared || is_block_wide(inst.op) || (is_warp_wide(inst.op) && block[0] % warp_size != 0);
+  });
+  if (block[0] < narrowest || block[1] * block[2] == 1 || rows_meet) return false;
+  const Uniformity in_block(function, block);
+  const Uniformity in_row(function, {block[0], 1, 1});
+  for (Id id = 0; id < function.insts.size(); ++id) {
+    const Inst& inst = function[id];
+    const auto level = [&](const Uniformity& among) {
+      return inst.op == Op::For ? among.value(inst.args[1]) : among.split(id);
+    };
+    if (is_loop(inst.op) && level(in_block) != Level::Block && level(in_row) == Level::Block) return true;
+  }
+  return false;
+}
+
 bool suits_one_thread_at_a_time(const Function& function, const Dim3& block) {
   if (threads_meet(function)) return false;
   const Uniformity uniformity(function, block);
@@ -141,7 +159,9 @@ bool suits_one_thread_at_a_time(const Function& function, const Dim3& block) {
     if (inst.op == Op::For && uniformity.split(id) != Level::Block && !is_regular[inst.args[0]])
       uneven_until = std::max(uneven_until, function.end_of(id));
     if (id < uneven_until && is_access(inst.op) && !is_regular[function.indices(inst).back()]) ++gathers;
-    if (is_arithmetic(inst.op) && !is_uniform) arithmetic += is_library_math(inst.op) ? 40 : id < uneven_until ? 2 : 1;
+    const bool divides = inst.op == Op::Div || inst.op == Op::Rem;
+    if (is_arithmetic(inst.op) && !is_uniform)
+      arithmetic += is_library_math(inst.op) ? 40 : divides ? 8 : id < uneven_until ? 2 : 1;
   }
   constexpr std::size_t arithmetic_worth_a_gather = 24;
   return gathers != 0 && arithmetic <= arithmetic_worth_a_gather * gathers;

@@ -3,6 +3,7 @@
 // again if that is cheap, and else kept in an array with an element for each thread.
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/passes/passes.hpp"
 #include "ir/typed/rewriter.hpp"
@@ -12,15 +13,13 @@ namespace {
 
 using namespace ir;
 
-bool is_thread_index(const Inst& inst) {
-  return inst.op == Op::Builtin && inst.imm <= static_cast<std::uint64_t>(Builtin::ThreadZ);
-}
-
 class Serialiser : public Rewriter {
  public:
-  Serialiser(const Function& function, const Dim3& block)
+  /// The axes before `first_axis` keep their threads.
+  Serialiser(const Function& function, const Dim3& block, int first_axis)
       : Rewriter(function),
         block_(block),
+        first_axis_(first_axis),
         is_joint_(find_joint(function)),
         kinds_(in.insts.size(), Kind::Own),
         arrays_(in.insts.size(), none),
@@ -44,6 +43,11 @@ class Serialiser : public Rewriter {
     Recomputed,  // from those, the thread's index and the counters of joint loops
     Kept,
   };
+
+  [[nodiscard]] bool is_thread_index(const Inst& inst) const {
+    return inst.op == Op::Builtin && inst.imm <= static_cast<std::uint64_t>(Builtin::ThreadZ) &&
+           std::cmp_greater_equal(inst.imm, first_axis_);
+  }
 
   void find_cheap_values() {
     constexpr int most_recomputed = 32;
@@ -159,7 +163,9 @@ class Serialiser : public Rewriter {
   }
 
   void for_each_thread(int axis, Id outer, const auto& write) {
-    if (axis < 0) {
+    if (axis < first_axis_) {
+      // A row then starts together, and can be guessed about.
+      if (first_axis_ != 0) add({.op = Op::Barrier});
       thread_ = outer;
       return write();
     }
@@ -195,6 +201,7 @@ class Serialiser : public Rewriter {
   }
 
   const Dim3& block_;
+  int first_axis_;
   std::vector<bool> is_joint_;
   std::vector<Kind> kinds_;
   std::vector<Id> arrays_;  // for each kept value or variable
@@ -207,7 +214,11 @@ class Serialiser : public Rewriter {
 }  // namespace
 
 Function serialise_threads(const Function& function, const Dim3& block) {
-  return Serialiser(confine_exits(function), block).serialised();
+  return Serialiser(confine_exits(function), block, 0).serialised();
+}
+
+Function serialise_rows(const Function& function, const Dim3& block) {
+  return Serialiser(confine_exits(function), block, 1).serialised();
 }
 
 }  // namespace kernsmith::codegen

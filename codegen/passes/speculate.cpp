@@ -62,7 +62,8 @@ class Speculator : public BoundingRewriter {
     if (holds_ == none) return follow(body);
 
     budget_ -= size;
-    const Id branch = construct({.op = Op::If, .args = {holds_}, .imm = guess_ == Guess::Interior ? 1U : 2U});
+    const Id branch =
+        construct({.op = Op::If, .args = {holds_}, .imm = guess_ == Guess::Interior ? usually_taken : picks_a_copy});
     inside(branch, 0, [&] {
       begin_copy(body);
       follow(body);

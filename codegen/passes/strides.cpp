@@ -1,6 +1,7 @@
 #include "codegen/passes/strides.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace kernsmith::codegen {
 namespace {
@@ -43,13 +44,67 @@ bool is_invariant(const Function& function, Id value, Id loop, int depth) {
          });
 }
 
+std::optional<int> usual_slope(const Function& function, const Inst& inst, std::optional<int> a, std::optional<int> b,
+                               int lanes) {
+  constexpr int steepest = 1 << 10;
+  if (!a || !b || std::abs(*a) > steepest || std::abs(*b) > steepest) return std::nullopt;
+  if (*a == 0 && *b == 0) return 0;
+  const std::optional<Scalar> fixed = function.constant(inst.args.back());
+  const auto number =
+      static_cast<int>(std::clamp<Int128>(fixed ? integer_value(*fixed) : steepest, -steepest, steepest));
+  const bool is_long = *b == 0 && std::abs(number) >= lanes - 1;  // a period that spans a vector
+  switch (inst.op) {
+    case Op::Convert: return a;
+    case Op::Add:
+    case Op::Or: return *a + *b;
+    case Op::Sub: return *a - *b;
+    case Op::Neg: return -*a;
+    case Op::Mul: return fixed ? std::optional(*a * number) : std::nullopt;
+    case Op::Min:
+    case Op::Max:
+    case Op::Select: return *a == 0 ? b : *b == 0 || a == b ? a : std::nullopt;
+    case Op::Xor:
+    case Op::And:
+    case Op::Rem: return is_long ? a : std::nullopt;
+    case Op::Div: return is_long && *a == 1 ? std::optional(0) : std::nullopt;
+    case Op::Shr:
+      return *b == 0 && *a == 1 && number >= std::countr_zero<unsigned>(lanes) ? std::optional(0) : std::nullopt;
+    default: return std::nullopt;
+  }
+}
+
 }  // namespace
+
+bool is_invariant(const Function& function, Id value, Id loop) { return is_invariant(function, value, loop, deepest); }
+
+bool may_stop(const Inst& inst) { return is_exit(inst.op) || inst.op == Op::CheckIndex || inst.op == Op::Assert; }
+
+std::vector<std::optional<int>> usual_slopes(const Function& function, const Uniformity& uniformity, std::size_t axis,
+                                             int lanes) {
+  std::vector<std::optional<int>> slopes(function.insts.size());
+  for (Id id = 0; id < slopes.size(); ++id) {
+    const Inst& inst = function[id];
+    if (uniformity.value(id) == Level::Block) {
+      slopes[id] = 0;
+    } else if (inst.op == Op::Builtin) {
+      slopes[id] = inst.imm == axis ? 1 : 0;
+    } else if (inst.op == Op::For) {
+      slopes[id] = slopes[inst.args[0]];
+    } else if (inst.op == Op::Load && function[inst.target].op != Op::Private && slopes[inst.args[0]] == 0) {
+      slopes[id] = slopes[inst.args[0]];
+    } else if (is_arithmetic(inst.op) && is_integer(inst.type)) {
+      slopes[id] = usual_slope(function, inst, slopes[inst.args[inst.op == Op::Select ? 1 : 0]],
+                               slopes[inst.args.back()], lanes);
+    }
+  }
+  return slopes;
+}
 
 Linear index_form(const Function& function, Id index) { return form(function, index, false, deepest); }
 
 std::optional<int> slope_in_loop(const Function& function, Id index, Id loop) {
   return slope_of(index_form(function, index), [&](Id value) {
-    return value == loop ? 1 : is_invariant(function, value, loop, deepest) ? std::optional(0) : std::nullopt;
+    return value == loop ? 1 : is_invariant(function, value, loop) ? std::optional(0) : std::nullopt;
   });
 }
 

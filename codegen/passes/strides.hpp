@@ -10,6 +10,17 @@ namespace kernsmith::codegen {
 /// indices that are in range and have the same terms lie as far apart as their constants.
 Linear index_form(const ir::Function& function, ir::Id index);
 
+/// Whether the value is the same at each step of the loop, and made by pure operations if it is made there.
+bool is_invariant(const ir::Function& function, ir::Id value, ir::Id loop);
+
+/// Whether what follows the instruction may be skipped.
+bool may_stop(const ir::Inst& inst);
+
+/// For each integer, a guess at how much it grows from one thread to the next along the axis. It holds for most
+/// threads, as 1 does for `i % W` and 0 for `i / W`.
+std::vector<std::optional<int>> usual_slopes(const ir::Function& function, const ir::Uniformity& uniformity,
+                                             std::size_t axis, int lanes);
+
 /// How much the index grows at each step of a loop, if that is a constant.
 std::optional<int> slope_in_loop(const ir::Function& function, ir::Id index, ir::Id loop);
 

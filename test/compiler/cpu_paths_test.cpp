@@ -39,6 +39,28 @@ constexpr Case cases[] = {
     {"block(16, 16) threads(W, H)",
      "if i < W && j < H { var v = x[j, i] & 255; var n = 0; while v > 1 { v = v % 2 == 0 ? v / 2 : 3 * v + 1; n += 1; "
      "} y[j, i] = n; }"},
+    {"block(32) threads(W, H)",
+     "if i < W { for k in 2..H / 8 { y[j, i] = y[j, i] * 3 + x[k, i] + x[j, W - 1 - i]; } }"},
+    {"block(32) threads(W / 2, H)",
+     "if 2 * i + 1 < W { for k in 0..x[j, i] & 3 { y[j, 2 * i] += y[j, 2 * i + 1]; y[j, 2 * i + 1] ^= k; if y[j, 2 * "
+     "i] & 4 == 0 { break; } } }"},
+    {"block(32) threads(W, H)", "if i < W { for k in 0..H { y[j, i] += k; if x[k, i] & 7 == 0 { return; } } }"},
+    {"block(32) threads(H)", "if i < H { for k in 0..W { y[i, 0] += y[i, k]; } }"},
+    {"block(32, 4) threads(W, H)",
+     "if i >= W || j >= H { return; } var s = 0; for k in j % 3..min(x[j, 0] & 15, H) { s = s * 3 + x[k, i]; } y[j, i] "
+     "= s;"},
+    {"block(32, 2, 2) grid(1, ceil_div(H, 4))",
+     "let row = block_idx.y * 4 + warp_idx; if row < H { var s = 0; for k in lane_idx..min(x[row, 0] & 127, W) step 32 "
+     "{ s += x[row, k]; } s = warp_sum(s); if lane_idx == 0 { y[row, 0] = s; } }"},
+    {"block(64) threads(W, H)", "if i < W { y[j, (i + j * 5) % W] = x[j, i & (H - 1)  & (W - 1)] + x[j, i / H]; }"},
+    {"block(64) threads(W)", "if i < W { var s = 0; for k in 0..H { s = s * 3 + x[k, i]; } y[0, i] = s; }"},
+    {"block(64) threads(W, H)",
+     "if i < W { y[j, i] = i32(1000 * sin(f32(W) * 1e5) * cos(f32(x[j, i] >> (j % 12)))); }"},
+    {"block(64) threads(W, H)",
+     "shared s: i32x2[128]; let t = thread_idx.x; let at = 2 * t - (t & 3); s[at] = i32x2(t, j); s[at + 4] = i32x2(-t, "
+     "i); barrier(); let a = s[t]; let b = s[127 - t]; if i < W { y[j, i] = a[0] * 999 + b[1]; }"},
+    {"block(32) threads(W / 4, H)",
+     "if 4 * i + 3 < W { store(y[j, 4 * i], load(i32x4, x[j, 4 * i]) * i32x4(1, 2, 3, 4)); }"},
     {"block(7, 3) threads(W, H)", "if i < W && j < H { y[j, i] = x[max(j - 1, 0), min(i + 1, W - 1)]; }"},
     {"block(1) threads(W, H)", "y[j, i] = x[j, W - 1 - i] + j;"},
     {"block(100) threads(H * W)", "if i < H * W { y[i / W, i % W] = x[i / W, max(i % W - 1, 0)]; }"},

@@ -22,7 +22,8 @@ std::string feature(Op op, Type operand, Type result) {
 }
 
 std::set<std::string> all_features() {
-  // Verified IR never holds these, but for CallExtern, which needs a definition for each device, and TileMultiply.
+  // Verified IR never holds these, but for CallExtern, which needs a definition for each device, and TileMultiply,
+  // which takes only three types.
   const std::set<Op> left_out = {Op::Clamp,       Op::Call,         Op::CallExtern, Op::BlockAny,
                                  Op::CheckIndex,  Op::Guard,        Op::Report,     Op::StoreAsync,
                                  Op::AwaitCopies, Op::TileMultiply, Op::Prefetch};

@@ -180,6 +180,7 @@ class Generator {
   // layouts.cpp
   Node spread_accesses(Place& at);
   Node records(Place& at);
+  Node shared_records(Place& at);
   Node row_walk(Place& at);
   Node columns(Place& at);
 

@@ -12,6 +12,7 @@ Node Generator::spread_accesses(Place& at) {
   if (program_.inputs.size() + 1 >= most_inputs) return make_sequence({});
   return one_of({
       {3, [&] { return records(at); }},
+      {at.control == Level::Block ? 1 : 0, [&] { return shared_records(at); }},
       {at.repeats <= 5 ? 3 : 0, [&] { return row_walk(at); }},
       {program_.block[1] > 1 ? 5 : 1, [&] { return columns(at); }},
   });
@@ -61,6 +62,22 @@ Node Generator::records(Place& at) {
   return made;
 }
 
+/// Pairs in a shared array, whose fields are named by constants.
+Node Generator::shared_records(Place& at) {
+  const Type type = any_type();
+  if (!claim_shared(at, type)) return make_sequence({});
+  const std::string array = fresh("s");
+  const std::string slot = own_slot();
+  const std::string name = fresh("v");
+  const char* filling = chance(50) ? "{0}[{1}, 1] = $;\n{0}[{1}, 0] = $;" : "store({0}[{1}, 0], {2}x2($, $));";
+  Node made = make_statement(
+      fmt::format("shared {0}: {1}[THREADS, 2];\nbarrier();\n{2}\nbarrier();\nlet {3} = {0}[$, {4}];", array,
+                  to_string(type), fmt::format(fmt::runtime(filling), array, slot, to_string(type)), name, below(2)),
+      {any(at, type), any(at, type), index(at, "THREADS", Level::Thread)});
+  at.values.push_back({name, type, Level::Thread});
+  return made;
+}
+
 /// A loop along a row: the thread's own, or one that it shares with the threads above it or beside it.
 Node Generator::row_walk(Place& at) {
   const Type type = any_type();
@@ -70,15 +87,19 @@ Node Generator::row_walk(Place& at) {
   const std::string sum = fresh("v");
   const std::string i = fresh("i");
   const std::string row = word({"me", "me", "col", "row", "ALL - 1 - me", "me * 7 % ALL"});
-  const std::string first = word({"0", "0", "K % 3"});
+  const bool is_even = chance(75);
+  const std::string first = is_even ? word({"0", "0", "K % 3"}) : word({"0", "thread_idx.y % 4"});
+  const std::string left_out = is_even ? word({"K / 7", "K / 3", "K"}) : word({"row % 5", "row % 5", "t % 3"});
   std::string text = fmt::format("var {} = {};\n", sum, literal(type));
-  text += fmt::format("for {} in {}..{} - {} {{\n", i, first, length, word({"K / 7", "K / 3", "K"}));
+  text += fmt::format("for {} in {}..{} - {} {{\n", i, first, length, left_out);
   text += fmt::format("{} = {};\n", sum, combination(type, sum, fmt::format("{}[{}, {}]", from, row, i)));
-  if (chance(60)) text += fmt::format("{}[me, {}] {} {};\n", to, i, type != Type::Bool && chance(20) ? "+=" : "=", sum);
+  if (chance(70))
+    text += fmt::format("{}[me, {}] {} {};\n", to, chance(80) ? i : "1", type != Type::Bool && chance(20) ? "+=" : "=",
+                        sum);
 
   at.values.push_back({sum, type, Level::Thread, true});
   if (chance(70) || at.depth >= 4) return make_statement(text + "}");
-  Place inside = at.under(with_.exits && chance(50) ? Level::Thread : Level::Block);
+  Place inside = at.under(is_even && chance(50) ? Level::Block : Level::Thread);
   inside.may_break = inside.may_continue = inside.control;
   inside.repeats *= length;
   return make_statement(text + "$}", {inner_body(inside)});

@@ -37,10 +37,10 @@ saxpy:
 	.type	saxpy.blocks,@function
 saxpy.blocks:
 	subs	x8, x2, x1
-	b.le	.LBB1_26
+	b.le	.LBB1_22
 	stp	x29, x30, [sp, #-48]!
 	sub	x9, sp, #720
-	stp	x22, x21, [sp, #16]
+	str	x21, [sp, #16]
 	mov	x29, sp
 	stp	x20, x19, [sp, #32]
 	and	sp, x9, #0xffffffffffffff00
@@ -61,7 +61,7 @@ saxpy.blocks:
 .LBB1_2:
 	subs	x8, x8, x16
 	mov	x11, xzr
-	b.eq	.LBB1_25
+	b.eq	.LBB1_21
 .LBB1_3:
 	sub	x16, x9, x11
 	lsl	x0, x11, #10
@@ -72,7 +72,7 @@ saxpy.blocks:
 	add	x17, x11, x16
 .LBB1_4:
 	ldr	w1, [x4]
-	cbnz	w1, .LBB1_25
+	cbnz	w1, .LBB1_21
 	mov	w1, #255
 	bfi	x1, x11, #8, #56
 	cmp	x1, x10
@@ -81,17 +81,17 @@ saxpy.blocks:
 	mov	x2, x18
 	mov	w3, #16
 .LBB1_7:
-	ldp	q6, q17, [x1, #-32]
+	ldp	q4, q7, [x1, #-32]
 	subs	x3, x3, #1
-	ldp	q7, q16, [x2, #-32]
-	ldp	q18, q20, [x1]
-	fmla	v6.4s, v7.4s, v0.s[0]
-	fmla	v17.4s, v16.4s, v0.s[0]
-	ldp	q7, q19, [x2], #64
-	fmla	v18.4s, v7.4s, v0.s[0]
-	fmla	v20.4s, v19.4s, v0.s[0]
-	stp	q6, q17, [x1, #-32]
-	stp	q18, q20, [x1], #64
+	ldp	q5, q6, [x2, #-32]
+	ldp	q16, q18, [x1]
+	fmla	v4.4s, v5.4s, v0.s[0]
+	fmla	v7.4s, v6.4s, v0.s[0]
+	ldp	q5, q17, [x2], #64
+	fmla	v16.4s, v5.4s, v0.s[0]
+	fmla	v18.4s, v17.4s, v0.s[0]
+	stp	q4, q7, [x1, #-32]
+	stp	q16, q18, [x1], #64
 	b.ne	.LBB1_7
 .LBB1_8:
 	add	x11, x11, #1
@@ -103,84 +103,71 @@ saxpy.blocks:
 .LBB1_9:
 	lsl	x1, x11, #8
 	mov	x2, xzr
-	b	.LBB1_11
+	b	.LBB1_12
 .LBB1_10:
+	lsl	x3, x3, #2
+	str	q6, [x6, x3]
+.LBB1_11:
 	add	x2, x2, #1
 	cmp	x2, #64
 	b.eq	.LBB1_8
-.LBB1_11:
+.LBB1_12:
 	add	x3, x1, x2, lsl #2
-	dup	v6.4s, w3
-	add	v6.4s, v6.4s, v2.4s
-	cmgt	v7.4s, v1.4s, v6.4s
-	umaxv	s16, v7.4s
-	fmov	w7, s16
-	tbz	w7, #0, .LBB1_10
-	and	v16.16b, v7.16b, v3.16b
-	addv	s16, v16.4s
-	fmov	w7, s16
+	dup	v4.4s, w3
+	add	v4.4s, v4.4s, v2.4s
+	cmgt	v6.4s, v1.4s, v4.4s
+	umaxv	s5, v6.4s
+	fmov	w7, s5
+	tbz	w7, #0, .LBB1_11
+	and	v5.16b, v6.16b, v3.16b
+	addv	s5, v5.4s
+	fmov	w7, s5
 	bics	wzr, w14, w7
-	b.ne	.LBB1_14
+	b.eq	.LBB1_16
+	and	v5.16b, v6.16b, v4.16b
+	fmov	x19, d5
+	mov	x21, v5.d[1]
+	lsr	x20, x19, #32
+	ldr	s5, [x5, w19, uxtw #2]
+	add	x19, x5, w21, uxtw #2
+	add	x20, x5, x20, lsl #2
+	ld1	{ v5.s }[1], [x20]
+	lsr	x20, x21, #32
+	ld1	{ v5.s }[2], [x19]
+	add	x19, x5, x20, lsl #2
+	ld1	{ v5.s }[3], [x19]
+	bics	wzr, w14, w7
+	b.eq	.LBB1_17
+.LBB1_15:
+	and	v6.16b, v6.16b, v4.16b
+	fmov	x19, d6
+	mov	x21, v6.d[1]
+	lsr	x20, x19, #32
+	ldr	s6, [x6, w19, uxtw #2]
+	add	x19, x6, w21, uxtw #2
+	add	x20, x6, x20, lsl #2
+	ld1	{ v6.s }[1], [x20]
+	lsr	x20, x21, #32
+	ld1	{ v6.s }[2], [x19]
+	add	x19, x6, x20, lsl #2
+	ld1	{ v6.s }[3], [x19]
+	b	.LBB1_18
+.LBB1_16:
 	lsl	x19, x3, #2
 	ldr	q5, [x5, x19]
-.LBB1_14:
-	and	w19, w7, #0xf
-	cmp	w19, #15
-	cset	w19, ne
-	b.ne	.LBB1_20
 	bics	wzr, w14, w7
-	b.eq	.LBB1_21
-.LBB1_16:
-	cbz	w19, .LBB1_18
+	b.ne	.LBB1_15
 .LBB1_17:
-	and	v4.16b, v7.16b, v6.16b
-	fmov	x20, d4
-	mov	x22, v4.d[1]
-	lsr	x21, x20, #32
-	ldr	s4, [x6, w20, uxtw #2]
-	add	x20, x6, w22, uxtw #2
-	add	x21, x6, x21, lsl #2
-	ld1	{ v4.s }[1], [x21]
-	lsr	x21, x22, #32
-	ld1	{ v4.s }[2], [x20]
-	add	x20, x6, x21, lsl #2
-	ld1	{ v4.s }[3], [x20]
+	lsl	x19, x3, #2
+	ldr	q6, [x6, x19]
 .LBB1_18:
-	mov	v7.16b, v4.16b
+	fmla	v6.4s, v5.4s, v0.s[0]
 	bics	wzr, w14, w7
-	fmla	v7.4s, v5.4s, v0.s[0]
-	b.eq	.LBB1_22
-	cbz	w19, .LBB1_10
-	b	.LBB1_23
-.LBB1_20:
-	and	v5.16b, v7.16b, v6.16b
-	fmov	x20, d5
-	mov	x22, v5.d[1]
-	lsr	x21, x20, #32
-	ldr	s5, [x5, w20, uxtw #2]
-	add	x20, x5, w22, uxtw #2
-	add	x21, x5, x21, lsl #2
-	ld1	{ v5.s }[1], [x21]
-	lsr	x21, x22, #32
-	ld1	{ v5.s }[2], [x20]
-	add	x20, x5, x21, lsl #2
-	ld1	{ v5.s }[3], [x20]
-	bics	wzr, w14, w7
-	b.ne	.LBB1_16
-.LBB1_21:
-	lsl	x20, x3, #2
-	ldr	q4, [x6, x20]
-	cbnz	w19, .LBB1_17
-	b	.LBB1_18
-.LBB1_22:
-	lsl	x3, x3, #2
-	str	q7, [x6, x3]
-	cbz	w19, .LBB1_10
-.LBB1_23:
+	b.eq	.LBB1_10
 	and	w3, w7, #0xf
-	str	q6, [sp]
-	str	q7, [sp, #256]
-.LBB1_24:
+	str	q4, [sp]
+	str	q6, [sp, #256]
+.LBB1_20:
 	rbit	w7, w3
 	add	x20, sp, #256
 	clz	w7, w7
@@ -189,16 +176,16 @@ saxpy.blocks:
 	sub	w7, w3, #1
 	ands	w3, w3, w7
 	ldrsw	x19, [x19]
-	ldr	s6, [x20]
-	str	s6, [x6, x19, lsl #2]
-	b.ne	.LBB1_24
-	b	.LBB1_10
-.LBB1_25:
+	ldr	s4, [x20]
+	str	s4, [x6, x19, lsl #2]
+	b.ne	.LBB1_20
+	b	.LBB1_11
+.LBB1_21:
 	mov	sp, x29
 	ldp	x20, x19, [sp, #32]
-	ldp	x22, x21, [sp, #16]
+	ldr	x21, [sp, #16]
 	ldp	x29, x30, [sp], #48
-.LBB1_26:
+.LBB1_22:
 	ret
 .Lfunc_end1:
 	.size	saxpy.blocks, .Lfunc_end1-saxpy.blocks

@@ -41,7 +41,7 @@ saxpy:
 saxpy.blocks:
 	movq	%rdx, %rcx
 	subq	%rsi, %rcx
-	jle	.LBB1_20
+	jle	.LBB1_19
 	pushq	%rbp
 	pushq	%r15
 	pushq	%r14
@@ -71,10 +71,10 @@ saxpy.blocks:
 	vmovdqa	.LCPI1_0(%rip), %ymm2
 	jmp	.LBB1_5
 	.p2align	4
-.LBB1_18:
+.LBB1_17:
 	movl	$0, %edx
 	subq	%r10, %rcx
-	je	.LBB1_19
+	je	.LBB1_18
 .LBB1_5:
 	movq	%rdi, %r10
 	subq	%rdx, %r10
@@ -90,7 +90,7 @@ saxpy.blocks:
 	.p2align	4
 .LBB1_6:
 	cmpl	$0, (%r8)
-	jne	.LBB1_19
+	jne	.LBB1_18
 	movq	%rdx, %r12
 	shlq	$8, %r12
 	orq	$255, %r12
@@ -98,7 +98,7 @@ saxpy.blocks:
 	jge	.LBB1_8
 	movl	$96, %r12d
 	.p2align	4
-.LBB1_16:
+.LBB1_13:
 	vmovups	-96(%rbx,%r12), %ymm3
 	vmovups	-64(%rbx,%r12), %ymm4
 	vmovups	-32(%rbx,%r12), %ymm5
@@ -113,23 +113,25 @@ saxpy.blocks:
 	vmovups	%ymm6, (%r14,%r12)
 	subq	$-128, %r12
 	cmpq	$1120, %r12
-	jne	.LBB1_16
-.LBB1_17:
+	jne	.LBB1_13
+.LBB1_16:
 	incq	%rdx
 	addq	$1024, %r14
 	addq	$1024, %rbx
 	addq	$256, %r15
 	cmpq	%r11, %rdx
 	jl	.LBB1_6
-	jmp	.LBB1_18
+	jmp	.LBB1_17
 .LBB1_8:
 	xorl	%r12d, %r12d
 	jmp	.LBB1_9
 	.p2align	4
 .LBB1_14:
+	vmaskmovps	%ymm4, %ymm3, (%r13)
+.LBB1_15:
 	addq	$8, %r12
 	cmpq	$256, %r12
-	je	.LBB1_17
+	je	.LBB1_16
 .LBB1_9:
 	leal	(%r15,%r12), %ebp
 	vmovd	%ebp, %xmm3
@@ -138,32 +140,23 @@ saxpy.blocks:
 	vpcmpgtd	%ymm3, %ymm1, %ymm3
 	vmovmskps	%ymm3, %ebp
 	testl	%ebp, %ebp
-	je	.LBB1_14
+	je	.LBB1_15
 	vmaskmovps	(%rbx,%r12,4), %ymm3, %ymm5
 	vmaskmovps	(%r14,%r12,4), %ymm3, %ymm4
 	leaq	(%r14,%r12,4), %r13
 	vfmadd231ps	%ymm5, %ymm0, %ymm4
 	cmpb	$-1, %bpl
-	je	.LBB1_11
-	cmpb	$-1, %bpl
-	je	.LBB1_14
-	jmp	.LBB1_13
-	.p2align	4
-.LBB1_11:
+	jne	.LBB1_14
 	vmovups	%ymm4, (%r13)
-	cmpb	$-1, %bpl
-	je	.LBB1_14
-.LBB1_13:
-	vmaskmovps	%ymm4, %ymm3, (%r13)
-	jmp	.LBB1_14
-.LBB1_19:
+	jmp	.LBB1_15
+.LBB1_18:
 	popq	%rbx
 	popq	%r12
 	popq	%r13
 	popq	%r14
 	popq	%r15
 	popq	%rbp
-.LBB1_20:
+.LBB1_19:
 	vzeroupper
 	retq
 .Lfunc_end1:

@@ -34,16 +34,16 @@ begin:                                            ; preds = %start
   %.splat15 = shufflevector <8 x float> %.splatinsert14, <8 x float> poison, <8 x i32> zeroinitializer
   br label %row
 
-row:                                              ; preds = %after24, %begin
-  %.033 = phi i64 [ %12, %begin ], [ %66, %after24 ]
-  %.0 = phi i64 [ %11, %begin ], [ 0, %after24 ]
+row:                                              ; preds = %after22, %begin
+  %.031 = phi i64 [ %12, %begin ], [ %65, %after22 ]
+  %.0 = phi i64 [ %11, %begin ], [ 0, %after22 ]
   %14 = sub i64 %9, %.0
-  %15 = call i64 @llvm.umin.i64(i64 %.033, i64 %14)
+  %15 = call i64 @llvm.umin.i64(i64 %.031, i64 %14)
   %16 = add i64 %.0, %15
   br label %block
 
 block:                                            ; preds = %block_done, %row
-  %.1 = phi i64 [ %.0, %row ], [ %64, %block_done ]
+  %.1 = phi i64 [ %.0, %row ], [ %63, %block_done ]
   %17 = load volatile i32, ptr %4, align 4
   %18 = icmp ne i32 %17, 0
   br i1 %18, label %leave, label %usual, !prof !0
@@ -87,7 +87,7 @@ each:                                             ; preds = %usual, %each
   br i1 %46, label %each, label %block_done
 
 each8:                                            ; preds = %usual, %after13
-  %47 = phi i64 [ %62, %after13 ], [ 0, %usual ]
+  %47 = phi i64 [ %61, %after13 ], [ 0, %usual ]
   %48 = mul nuw nsw i64 %47, 8
   %49 = add i64 %19, %48
   %50 = trunc i64 %49 to i32
@@ -106,36 +106,32 @@ then:                                             ; preds = %each8
   %58 = call <8 x float> @llvm.masked.load.v8f32.p0(ptr align 1 %57, <8 x i1> %52, <8 x float> zeroinitializer)
   %59 = call <8 x float> @llvm.fma.v8f32(<8 x float> %.splat15, <8 x float> %56, <8 x float> %58)
   %60 = icmp eq i8 %53, -1
-  br i1 %60, label %then16, label %after17
+  br i1 %60, label %then16, label %then18
 
 then16:                                           ; preds = %then
   store <8 x float> %59, ptr %57, align 1
-  br label %after17
+  br label %after13
 
-after17:                                          ; preds = %then16, %then
-  %61 = xor i1 %60, true
-  br i1 %61, label %then20, label %after13
-
-then20:                                           ; preds = %after17
+then18:                                           ; preds = %then
   call void @llvm.masked.store.v8f32.p0(<8 x float> %59, ptr align 1 %57, <8 x i1> %52)
   br label %after13
 
-after13:                                          ; preds = %after17, %then20, %each8
-  %62 = add nuw nsw i64 %47, 1
-  %63 = icmp ne i64 %62, 32
-  br i1 %63, label %each8, label %block_done
+after13:                                          ; preds = %then16, %then18, %each8
+  %61 = add nuw nsw i64 %47, 1
+  %62 = icmp ne i64 %61, 32
+  br i1 %62, label %each8, label %block_done
 
 block_done:                                       ; preds = %after13, %each
-  %64 = add nuw nsw i64 %.1, 1
-  %65 = icmp slt i64 %64, %16
-  br i1 %65, label %block, label %after24
+  %63 = add nuw nsw i64 %.1, 1
+  %64 = icmp slt i64 %63, %16
+  br i1 %64, label %block, label %after22
 
-after24:                                          ; preds = %block_done
-  %66 = sub i64 %.033, %15
-  %67 = icmp eq i64 %66, 0
-  br i1 %67, label %leave, label %row
+after22:                                          ; preds = %block_done
+  %65 = sub i64 %.031, %15
+  %66 = icmp eq i64 %65, 0
+  br i1 %66, label %leave, label %row
 
-leave:                                            ; preds = %after24, %block, %start
+leave:                                            ; preds = %after22, %block, %start
   ret void
 }
 

@@ -1,0 +1,16 @@
+#pragma once
+
+namespace kernsmith::codegen::cpu {
+
+/// What the processor can do.
+struct Features {
+  int vector_bytes = 16;
+  int vector_registers = 32;
+  bool has_mask_registers = false;
+  bool has_masked_moves = false;  ///< For elements of 32 and 64 bits.
+  bool has_fast_gather = false;
+  bool has_f16_conversion = false;
+  bool is_x86 = false;
+};
+
+}  // namespace kernsmith::codegen::cpu

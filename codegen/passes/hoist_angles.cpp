@@ -1,0 +1,45 @@
+// LLVM moves what depends only on a launch's arguments out of the loops over threads, unless it holds a branch. The
+// circular functions do, so those are moved here.
+
+#include <algorithm>
+
+#include "codegen/passes/passes.hpp"
+#include "ir/typed/rewriter.hpp"
+
+namespace kernsmith::codegen {
+namespace {
+
+using namespace ir;
+
+class AngleHoister : public Rewriter {
+ public:
+  explicit AngleHoister(const Function& function) : Rewriter(function), is_hoisted_(in.insts.size()) {
+    std::vector<bool> is_fixed(in.insts.size());
+    for (Id id = 0; id < in.insts.size(); ++id) {
+      const Inst& inst = in[id];
+      // Outside its guard, a plain operation on integers might not be so.
+      const bool is_safe = is_arithmetic(inst.op) && is_float(inst.type);
+      is_fixed[id] = inst.op == Op::Const || inst.op == Op::Argument ||
+                     (is_safe && std::ranges::all_of(inst.args, [&](Id arg) { return is_fixed[arg]; }));
+      is_hoisted_[id] = is_fixed[id] && (inst.op == Op::Sin || inst.op == Op::Cos || inst.op == Op::Tan);
+    }
+    for (auto id = static_cast<Id>(in.insts.size()); id-- > 0;) {
+      for (const Id arg : in[id].args) is_hoisted_[arg] = is_hoisted_[arg] || is_hoisted_[id];
+    }
+    for (Id id = 0; id < in.insts.size(); ++id) {
+      if (is_hoisted_[id]) map[id] = copy(id);
+    }
+    if (!out.insts.empty()) add({.op = Op::Barrier});
+  }
+
+ private:
+  Id rewrite(Id id) override { return is_hoisted_[id] ? map[id] : copy(id); }
+
+  std::vector<bool> is_hoisted_;
+};
+
+}  // namespace
+
+Function hoist_angles(const Function& function) { return AngleHoister(function).run(); }
+
+}  // namespace kernsmith::codegen
