@@ -158,7 +158,10 @@ class Pipeline {
       step("serialise_rows", serialise_rows(body_, block()));
       block_ = {block_[0], 1, 1};
       tidy();
-    } else if (suits_one_thread_at_a_time(body_, block())) {
+    } else if (const Id loop = loop_that_suits_scalars(body_, block()); loop != none) {
+      const char* why = "this loop is uneven and does little but gather, so the kernel runs for one thread at a time";
+      if (options_.remark)
+        options_.remark(kernel_.sources->diagnose(body_[loop].where, why, Diagnostic::Severity::Remark));
       serialise();
       return lower_loops();
     }

@@ -210,8 +210,7 @@ void Group::instruction(Id id) {
 
 void Group::check(const Inst& inst) {
   const bool is_index_check = inst.op == Op::CheckIndex;
-  if (is_index_check)
-    remark(inst, "this index is checked each time, as its range is not known before the block starts");
+  if (is_index_check) remark(inst, "this index is checked each time, and not once for the block");
   const std::span<const Id> reported = std::span(inst.args).subspan(is_index_check ? 0 : 1);
   const auto fail = [&](const std::function<Value*(Id)>& value) {
     std::array<Value*, 2> numbers{b_.getInt64(0), b_.getInt64(0)};

@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include <llvm/IR/InlineAsm.h>
+
 #include "codegen/cpu/group.hpp"
 
 namespace kernsmith::codegen::cpu {
@@ -14,6 +16,17 @@ namespace {
 
 bool is_constant(const Lanes& index) {
   return index.vector != nullptr ? llvm::isa<llvm::Constant>(index.vector) : index.base == nullptr;
+}
+
+/// The same value, of whose bits LLVM knows nothing. Where it knows some of a pair of offsets, LLVM 22 can forget to
+/// clear the upper one on the way to an address.
+Value* hidden(llvm::IRBuilderBase& b, Value* value) {
+  auto* type = llvm::FunctionType::get(value->getType(), {value->getType()}, false);
+  llvm::CallInst* call = b.CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), {value});
+  call->setDoesNotAccessMemory();
+  call->setDoesNotThrow();
+  call->addFnAttr(llvm::Attribute::WillReturn);
+  return call;
 }
 
 }  // namespace
@@ -94,18 +107,20 @@ Value* Group::safe_address(const Access& access, Value* address) {
 llvm::SmallVector<Value*, 16> Group::lane_addresses(const Access& access, Value* indices) {
   llvm::SmallVector<Value*, 16> addresses;
   // Two 32-bit offsets leave a vector in one move, and those of active lanes are not negative.
-  // LLVM 22 forgets to clear the upper half of a pair that comes from some constants under a mask.
   const bool in_pairs =
       indices != nullptr && !is_constant(access.index) && size_of(access.index_type) == 4 && simd_.lanes > 1;
   Value* pairs =
       in_pairs ? b_.CreateBitCast(indices, llvm::FixedVectorType::get(b_.getInt64Ty(), simd_.lanes / 2)) : nullptr;
+  Value* pair = nullptr;
   for (int lane = 0; lane < simd_.lanes; ++lane) {
     if (indices == nullptr) {
       addresses.push_back(address(access, lane));
       continue;
     }
-    Value* offset = b_.CreateExtractElement(in_pairs ? pairs : indices, in_pairs ? lane / 2 : lane);
-    if (in_pairs) offset = lane % 2 == 0 ? b_.CreateAnd(offset, 0xFFFF'FFFF) : b_.CreateLShr(offset, 32);
+    if (in_pairs && lane % 2 == 0) pair = hidden(b_, b_.CreateExtractElement(pairs, lane / 2));
+    Value* offset = !in_pairs       ? b_.CreateExtractElement(indices, lane)
+                    : lane % 2 == 0 ? b_.CreateAnd(pair, 0xFFFF'FFFF)
+                                    : b_.CreateLShr(pair, 32);
     addresses.push_back(b_.CreateGEP(access.element, access.memory, offset));
   }
   return addresses;
@@ -173,6 +188,7 @@ std::optional<std::pair<Value*, Group::Access>> Group::guess_slope(const Access&
       access.array.op == Op::Private || frame_.is_rare || plan_.tiling.packed || simd_.lanes < 4 ||
       (llvm::isa<llvm::Constant>(access.mask) && !Simd::is_full(access.mask)))
     return std::nullopt;
+  remark(access.inst, "this index is tested each time, and goes lane by lane if the threads' elements lie apart");
   Access simple = access;
   simple.mask = simd_.all_lanes();
   simple.index = simd_.same(b_.CreateExtractElement(access.index.vector, std::uint64_t{0}), access.index_type);

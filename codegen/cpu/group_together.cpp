@@ -127,8 +127,10 @@ Value* Group::atomic_lanes(Id id, const Access& cells, std::size_t part) {
     store_consecutive(cells, combine(inst, old, operands));
     return old;
   }
-  remark(inst, cells.is_own ? "this atomic runs for one thread at a time"
-                            : "this atomic runs for one thread at a time, and takes a lock");
+  remark(inst, !cells.is_own ? "this atomic runs for one thread at a time, and takes a lock"
+               : cells.array.op == Op::Buffer
+                   ? "this atomic runs for one thread at a time, and takes a lock if the buffer is large"
+                   : "this atomic runs for one thread at a time");
 
   Value* result = llvm::Constant::getNullValue(whole);
   if (cells.is_own && Simd::is_full(cells.mask)) {

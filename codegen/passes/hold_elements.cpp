@@ -104,10 +104,7 @@ class Holder : public Rewriter {
     std::map<Int128, Element> by_distance;
     for (const Id id : accesses) {
       const std::optional<Linear> distance = index_form(in, in[id].args[0]).plus(origin, -1);
-      // Sums that wrap can name one element by distances that are 2^32 apart.
-      if (!distance || !distance->terms().empty() ||
-          distance->constant() != static_cast<std::int32_t>(distance->constant()))
-        return {};
+      if (!distance || !distance->terms().empty()) return {};
       by_distance[distance->constant()].push_back(id);
     }
     std::vector<Element> elements;

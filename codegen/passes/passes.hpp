@@ -94,8 +94,8 @@ Function swap_axes(Function function);
 int blocks_worth_joining(const Function& function, const Dim3& block, int lanes);
 /// Makes the kernel right for a block that is any multiple wider. It then has the Argument `row_end_argument`.
 Function join_blocks(const Function& function, const Dim3& block);
-/// Whether the time goes to loops of uneven length that do little but gather, where vectors lose.
-bool suits_one_thread_at_a_time(const Function& function, const Dim3& block);
+/// If the time goes to loops of uneven length that do little but gather, where vectors lose: the first. Else `none`.
+ir::Id loop_that_suits_scalars(const Function& function, const Dim3& block);
 /// Whether the threads of a row along x agree on the length of a loop, and those of the block do not.
 bool suits_one_row_at_a_time(const Function& function, const Dim3& block);
 /// Makes the kernel one for a block of one thread, which loops over those that there were. It takes no warp operations.

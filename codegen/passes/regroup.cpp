@@ -139,13 +139,14 @@ bool suits_one_row_at_a_time(const Function& function, const Dim3& block) {
   return false;
 }
 
-bool suits_one_thread_at_a_time(const Function& function, const Dim3& block) {
-  if (threads_meet(function)) return false;
+Id loop_that_suits_scalars(const Function& function, const Dim3& block) {
+  if (threads_meet(function)) return none;
   const Uniformity uniformity(function, block);
   // Roughly: whether neighbouring threads have the same value or neighbouring ones.
   std::vector<bool> is_regular(function.insts.size());
   std::size_t gathers = 0;
   std::size_t arithmetic = 0;
+  Id first_uneven = none;
   Id uneven_until = 0;
   for (Id id = 0; id < function.insts.size(); ++id) {
     const Inst& inst = function[id];
@@ -156,15 +157,17 @@ bool suits_one_thread_at_a_time(const Function& function, const Dim3& block) {
     is_regular[id] = is_uniform || inst.op == Op::Builtin || (inst.op == Op::For && is_regular[inst.args[0]]) ||
                      (is_arithmetic(inst.op) && !is_scaled &&
                       std::ranges::all_of(inst.args, [&](Id arg) { return is_regular[arg]; }));
-    if (inst.op == Op::For && uniformity.split(id) != Level::Block && !is_regular[inst.args[0]])
+    if (inst.op == Op::For && uniformity.split(id) != Level::Block && !is_regular[inst.args[0]]) {
+      first_uneven = std::min(first_uneven, id);
       uneven_until = std::max(uneven_until, function.end_of(id));
+    }
     if (id < uneven_until && is_access(inst.op) && !is_regular[function.indices(inst).back()]) ++gathers;
     const bool divides = inst.op == Op::Div || inst.op == Op::Rem;
     if (is_arithmetic(inst.op) && !is_uniform)
       arithmetic += is_library_math(inst.op) ? 40 : divides ? 8 : id < uneven_until ? 2 : 1;
   }
   constexpr std::size_t arithmetic_worth_a_gather = 24;
-  return gathers != 0 && arithmetic <= arithmetic_worth_a_gather * gathers;
+  return gathers != 0 && arithmetic <= arithmetic_worth_a_gather * gathers ? first_uneven : none;
 }
 
 }  // namespace kernsmith::codegen

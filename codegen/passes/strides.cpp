@@ -100,7 +100,12 @@ std::vector<std::optional<int>> usual_slopes(const Function& function, const Uni
   return slopes;
 }
 
-Linear index_form(const Function& function, Id index) { return form(function, index, false, deepest); }
+Linear index_form(const Function& function, Id index) {
+  const Linear sum = form(function, index, false, deepest);
+  const Int128 wrapped = size_of(function[index].type) == 8 ? static_cast<std::int64_t>(sum.constant())
+                                                            : static_cast<std::int32_t>(sum.constant());
+  return sum.shifted(wrapped - sum.constant());
+}
 
 std::optional<int> slope_in_loop(const Function& function, Id index, Id loop) {
   return slope_of(index_form(function, index), [&](Id value) {

@@ -6,8 +6,8 @@
 /// How an index moves from one thread, step or access to the next.
 namespace kernsmith::codegen {
 
-/// An index as a sum of multiples of other values, whose Ids are the unknowns. The sum may have wrapped, but two
-/// indices that are in range and have the same terms lie as far apart as their constants.
+/// An index as a sum of multiples of other values, whose Ids are the unknowns. The sum may wrap, and so does its
+/// constant: two indices with the same terms are equal just if their constants are.
 Linear index_form(const ir::Function& function, ir::Id index);
 
 /// Whether the value is the same at each step of the loop, and made by pure operations if it is made there.

@@ -132,8 +132,9 @@ const Term* Checker::bitcast(const Node& node) {
   if (from.scalar == Type::Bool || to->scalar == Type::Bool)
     return error(node.where, "'bitcast' does not take or give a bool");
   if (size_of(from.scalar) != size_of(to->scalar) || from.lanes != to->lanes) {
-    return error(node.where, fmt::format("'bitcast' needs types of one size, but has {} and {}", to->to_string(),
-                                         from.to_string()));
+    return error(node.where,
+                 fmt::format("'bitcast' needs types of one {}, but has {} and {}",
+                             from.lanes == to->lanes ? "size" : "length", to->to_string(), from.to_string()));
   }
   return make({.kind = Term::Kind::Typed,
                .type = *to,

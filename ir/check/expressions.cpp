@@ -223,20 +223,24 @@ const Term* Checker::shift(Op op, const Term* left, const Term* right, std::stri
       !allows(ir::TypeSet::Integer, right->type.scalar, fmt::format("the second operand of {}", what), right->where)) {
     return make({.where = where});
   }
-  if (right->type.lanes != 1 && right->type.lanes != left->type.lanes) {
+  const bool spreads = ir::is_pure(op) && left->type.lanes == 1 && right->type.lanes != 1;
+  if (!spreads && right->type.lanes != 1 && right->type.lanes != left->type.lanes) {
     return error(where, fmt::format("the operands of {} differ in length", what));
   }
   const Term* count = is_open(right) && right->open.fault == nullptr
                           ? open({.integer = right->open.integer & 63}, right->where)
                           : right;
-  return make({.kind = left->is_typed() ? Term::Kind::Typed : Term::Kind::Flexible,
-               .type = left->type,
+  // Only a scalar can wait for its type, so beside a vector an open value takes that one's.
+  const ValueType result =
+      spreads ? ValueType{(left->is_typed() ? left : right)->type.scalar, right->type.lanes} : left->type;
+  return make({.kind = left->is_typed() || spreads ? Term::Kind::Typed : Term::Kind::Flexible,
+               .type = result,
                .is_constant = ir::is_pure(op),
                .where = where,
                .first = left,
                .write =
                    [=, this, what = std::string(what)](Type type, Lanes lanes) {
-                     const Lanes counts = write(count, {count->type.scalar, left->type.lanes});
+                     const Lanes counts = write(count, {count->type.scalar, result.lanes});
                      if (!allows(set, type, what, where)) return lanes;
                      for (std::size_t i = 0; i < lanes.size(); ++i) {
                        lanes[i] =

@@ -38,6 +38,8 @@ Place Checker::place(NodeId id) {
     if (count == binding.rank) return result;
     error(node.where, fmt::format("{} has {} {}, but {} {} given", quote(result.name), binding.rank,
                                   binding.rank == 1 ? "axis" : "axes", count, count == 1 ? "index is" : "indices are"));
+    if (binding.type.lanes > 1 && count == binding.rank + 1U)
+      note(binding.where, "its elements are vectors; name one before you index it, as in 'let v = x[i];' and 'v[0]'");
   } else if (node.kind == Node::Kind::Name) {
     return result;
   } else if (binding.type.lanes == 1) {

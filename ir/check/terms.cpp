@@ -85,8 +85,10 @@ const Term* Checker::unify(const Terms& operands, std::string_view what, Locatio
 bool Checker::accepts(const Term* term, ValueType type, std::string_view what) {
   if (term->is_error()) return false;
   if (term->is_typed() ? term->type == type : can_become(term, type.scalar)) return true;
-  const std::string remedy = type == ValueType{Type::Bool} ? "compare it, as in 'x != 0'"
-                                                           : fmt::format("convert it with {}(...)", type.to_string());
+  std::string remedy = fmt::format("convert it with {}(...)", type.to_string());
+  if (type == ValueType{Type::Bool})
+    remedy =
+        term->type.lanes == 1 ? "compare it, as in 'x != 0'" : "for each element by itself, use 'select', '&' or '|'";
   error(term->where, fmt::format("{} must be {}, but this is {}; {}", what, type.to_string(), describe(term), remedy));
   return false;
 }

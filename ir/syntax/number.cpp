@@ -1,5 +1,7 @@
 #include "ir/syntax/number.hpp"
 
+#include <bit>
+#include <cfenv>
 #include <clocale>
 #include <cmath>
 #include <cstdlib>
@@ -22,9 +24,20 @@ std::size_t skip(std::string_view text, std::size_t at, std::string_view set) {
 /// strtod rather than from_chars, which gives no value for a result that underflows.
 Scalar read_real(const std::string& text, Type type) {
   static const locale_t plain_locale = newlocale(LC_ALL_MASK, "C", nullptr);
-  const ir::DefaultFloatMode mode;
-  if (type == Type::F32) return strtof_l(text.c_str(), nullptr, plain_locale);
-  return ir::from_double(type, strtod_l(text.c_str(), nullptr, plain_locale));
+  // On x86 it follows the x87's rounding mode, which DefaultFloatMode leaves alone.
+  const auto rounded = [&](int direction, const auto& read) {
+    const ir::DefaultFloatMode mode;
+    const int callers = std::fegetround();
+    std::fesetround(direction);
+    const auto value = read(text.c_str(), nullptr, plain_locale);
+    std::fesetround(callers);
+    return value;
+  };
+  if (type == Type::F32) return rounded(FE_TONEAREST, strtof_l);
+  if (type == Type::F64) return rounded(FE_TONEAREST, strtod_l);
+  // Of the two doubles around the number, the odd one rounds to a narrower type as the number itself does.
+  const double below = rounded(FE_DOWNWARD, strtod_l);
+  return ir::from_double(type, std::bit_cast<std::uint64_t>(below) % 2 != 0 ? below : rounded(FE_UPWARD, strtod_l));
 }
 
 bool read_integer(std::string_view digits, int base, ir::Int128& value) {

@@ -176,6 +176,7 @@ def test_compile_shows_its_work() -> None:
     assert "stride" in kernsmith("compile", SAXPY, "--target", "cuda", "--general").stdout
     remarks = kernsmith("compile", REPOSITORY / "tools/bench/further/spmv.kir", "--target", "asm", "--remarks").stderr
     assert "spmv.kir:8:" in remarks
+    assert "spmv.kir:7:5: remark: this loop is uneven" in remarks
     assert "sm_90" in kernsmith("compile", SAXPY, "--target", "asm", "--arch", "sm_90", status=1).stderr
 
 
@@ -226,6 +227,10 @@ def test_compare() -> None:
     assert "within" in kernsmith(*words, "--ulp", "10000", stdin=loose).stdout
     racing = "kernel k(y: out i32[1]) block(2) grid(1) { y[0] = thread_idx.x; }"
     assert "race" in kernsmith("compare", "-", "--device", "cpu", stdin=racing, status=1).stderr
+    as_json = kernsmith("compare", "-", "--device", "cpu", "--diagnostics", "json", stdin=racing, status=1).stderr
+    assert "race" in json.loads(as_json)[0]["message"]
+    for_gpu = kernsmith("compare", SUITE / "mandelbrot.kir", "N=20", "--device", "cpu", "--arch", "sm_90")
+    assert "the same bits" in for_gpu.stdout
 
 
 def test_help_and_version() -> None:

@@ -27,7 +27,8 @@ endfunction()
 
 if(TARGET kernsmith_opencl)
   find_program(OCLGRIND oclgrind REQUIRED)
-  kernsmith_oclgrind_test(files kernsmith_program test test/files/language --device opencl)
+  kernsmith_oclgrind_test(files kernsmith_program test test/files/language test/files/found test/files/library
+    --device opencl)
   kernsmith_oclgrind_test(suite kernsmith_bench --check --on opencl suite)
   # PoCL is given no barriers, so it is here that random kernels run as a GPU's driver gets them.
   kernsmith_oclgrind_test(random kernsmith-random --device opencl --count 50 --shrink-seconds 30)

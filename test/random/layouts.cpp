@@ -69,7 +69,8 @@ Node Generator::shared_records(Place& at) {
   const std::string array = fresh("s");
   const std::string slot = own_slot();
   const std::string name = fresh("v");
-  const char* filling = chance(50) ? "{0}[{1}, 1] = $;\n{0}[{1}, 0] = $;" : "store({0}[{1}, 0], {2}x2($, $));";
+  const char* filling = pick({"{0}[{1}, 1] = $;\n{0}[{1}, 0] = $;", "store({0}[{1}, 0], {2}x2($, $));",
+                              "store_async({0}[{1}, 0], {2}x2($, $));"});
   Node made = make_statement(
       fmt::format("shared {0}: {1}[THREADS, 2];\nbarrier();\n{2}\nbarrier();\nlet {3} = {0}[$, {4}];", array,
                   to_string(type), fmt::format(fmt::runtime(filling), array, slot, to_string(type)), name, below(2)),

@@ -1,4 +1,4 @@
-// kernsmith-random: runs random kernels on `ref` and on other devices, and compares the bits. See docs/checking.md.
+// kernsmith-random: runs random kernels on `ref` and on other devices, and compares the bits. See docs/verification.md.
 
 #include <sys/mman.h>
 
@@ -52,7 +52,7 @@ void declare(cli::Options& options, Settings& settings) {
   options.add("--count", "N", settings.count, "How many kernels");
   options.add("--seconds", "N", settings.seconds, "Start no kernel after this time");
   options.add("--device", "ID[@HOW]", settings.devices,
-              "A device, and its architecture or route. 'nvrtc' only compiles. By default, every device");
+              "A device, and its architecture or route. 'nvrtc' only compiles. By default, every device and nvrtc");
   options.add("--shrink-seconds", "N", settings.shrink_seconds, "The time to spend on making each failure smaller");
   options.add("--hang-seconds", "N", settings.hang_seconds,
               "The processor time after which one compile and launch has hung");
@@ -211,7 +211,12 @@ int run(Settings settings) {
   setenv("KERNSMITH_CACHE_ENABLED", "false", 1);
   setenv("POCL_KERNEL_CACHE", "0", 1);
   const std::vector<std::string> found = devices_found();
-  if (settings.devices.empty()) settings.devices = found;
+  if (settings.devices.empty()) {
+    settings.devices = found;
+#ifdef KERNSMITH_WITH_CUDA
+    settings.devices.emplace_back(nvrtc);
+#endif
+  }
   for (const std::string& device : settings.devices) {
     const std::string id = device.substr(0, device.find('@'));
     if (id != nvrtc && std::ranges::count(found, id) + std::ranges::count(found, id + ":0") == 0) {

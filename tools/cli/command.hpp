@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+#include <functional>
 #include <memory>
 
 #include "tools/cli/options.hpp"
@@ -16,6 +18,9 @@ class Command {
   [[nodiscard]] virtual bool uses_runtime() const { return true; }
   /// Gives the exit status. `main` reports what it throws.
   virtual int run() = 0;
+
+  /// Shows an error after which the command goes on, in the form that `--diagnostics` asks for. `main` sets it.
+  std::function<void(const std::exception&)> report_error;
 };
 
 /// Throws FileError if standard output did not take all that it was given.

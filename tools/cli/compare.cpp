@@ -6,7 +6,6 @@
 #include "ir/spelling.hpp"
 #include "tools/arrays/comparison.hpp"
 #include "tools/cli/command.hpp"
-#include "tools/cli/diagnostics.hpp"
 #include "tools/cli/launch.hpp"
 
 namespace kernsmith::cli {
@@ -58,7 +57,7 @@ class Compare : public Command {
     for (const Device& device : devices_in_order()) {
       const std::string& id = device.info().id;
       try {
-        const Launch launch(options_.code.compile(device, module, options_.source.choice), inputs);
+        const Launch launch(code_for(device).compile(device, module, options_.source.choice), inputs);
         Outcome outcome{id, launch, launch.run_quietly()};
         if (reference) {
           all_agree &= report_differences(outcome, *reference);
@@ -70,7 +69,7 @@ class Compare : public Command {
         throw;  // Every device would say the same.
       } catch (const Error& error) {
         report(id, "failed");
-        std::cerr << error_text(error) << '\n';
+        report_error(error);
         all_agree = false;
       }
     }
@@ -90,6 +89,13 @@ class Compare : public Command {
       names.push_back(devices_.front());
     }
     return open_devices(names);
+  }
+
+  /// An architecture is either a GPU's or a CPU's, and the other kind of device keeps its own.
+  [[nodiscard]] CodeOptions code_for(const Device& device) const {
+    CodeOptions code = options_.code;
+    if (code.arch.starts_with("sm_") != (device.info().backend == "cuda")) code.arch.clear();
+    return code;
   }
 
   static void report(const std::string& device, const std::string& finding) {

@@ -41,7 +41,7 @@ class Compile : public Command {
     code_.declare(options);
     options.flag("--general", general_, "Make code for any launch: overlapping, unaligned, strided or huge buffers");
     options.flag("--dump-passes", dump_passes_, "Show the IR after each pass that changes it, on standard error");
-    options.flag("--remarks", remarks_, "Say, by line, what stays slow, on standard error");
+    options.flag("--remarks", remarks_, "Say, by line, what stays slow on the CPU, on standard error");
     options.flag("--stats", stats_, "Show registers, spills, shared memory and occupancy on CUDA, on standard error");
   }
 

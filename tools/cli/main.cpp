@@ -41,6 +41,7 @@ class Program {
     for (const auto& [name, command] : commands_) {
       Options options = program.subcommand(name, [this, named = command.get()] { chosen_ = named; });
       command->declare(options);
+      command->report_error = [this](const std::exception& error) { report(error); };
       if (command->uses_runtime()) runtime_.declare(options);
       options.add("--diagnostics", "", format_, "The form of errors on standard error").choices({"text", "json"});
     }

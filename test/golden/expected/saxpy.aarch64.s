@@ -126,13 +126,17 @@ saxpy.blocks:
 	b.eq	.LBB1_16
 	and	v5.16b, v6.16b, v4.16b
 	fmov	x19, d5
-	mov	x21, v5.d[1]
-	lsr	x20, x19, #32
+	mov	x20, v5.d[1]
+	//APP
+	//NO_APP
+	lsr	x21, x19, #32
 	ldr	s5, [x5, w19, uxtw #2]
-	add	x19, x5, w21, uxtw #2
-	add	x20, x5, x20, lsl #2
-	ld1	{ v5.s }[1], [x20]
-	lsr	x20, x21, #32
+	//APP
+	//NO_APP
+	add	x19, x5, w20, uxtw #2
+	add	x21, x5, x21, lsl #2
+	lsr	x20, x20, #32
+	ld1	{ v5.s }[1], [x21]
 	ld1	{ v5.s }[2], [x19]
 	add	x19, x5, x20, lsl #2
 	ld1	{ v5.s }[3], [x19]
@@ -141,13 +145,17 @@ saxpy.blocks:
 .LBB1_15:
 	and	v6.16b, v6.16b, v4.16b
 	fmov	x19, d6
-	mov	x21, v6.d[1]
-	lsr	x20, x19, #32
+	mov	x20, v6.d[1]
+	//APP
+	//NO_APP
+	lsr	x21, x19, #32
 	ldr	s6, [x6, w19, uxtw #2]
-	add	x19, x6, w21, uxtw #2
-	add	x20, x6, x20, lsl #2
-	ld1	{ v6.s }[1], [x20]
-	lsr	x20, x21, #32
+	//APP
+	//NO_APP
+	add	x19, x6, w20, uxtw #2
+	add	x21, x6, x21, lsl #2
+	lsr	x20, x20, #32
+	ld1	{ v6.s }[1], [x21]
 	ld1	{ v6.s }[2], [x19]
 	add	x19, x6, x20, lsl #2
 	ld1	{ v6.s }[3], [x19]
