@@ -1,6 +1,6 @@
 # One program. The tests tagged [device] run on the device that KERNSMITH_TEST_DEVICE names, and are skipped without it.
 add_executable(runtime_test support.cpp
-  launch_test.cpp stream_test.cpp settings_test.cpp cache_test.cpp tuning_test.cpp)
+  launch_test.cpp float_mode_test.cpp stream_test.cpp settings_test.cpp cache_test.cpp tuning_test.cpp)
 kernsmith_defaults(runtime_test)
 target_compile_options(runtime_test PRIVATE -O0)
 target_link_libraries(runtime_test PRIVATE kernsmith_test_main kernsmith)
