@@ -75,8 +75,9 @@ class Serialiser : public Rewriter {
     for (auto first = body.begin(); first != body.end(); ++first) {
       const auto last = std::find_if(first, body.end(), [&](Id id) { return is_joint_[id]; });
       if (first != last) on_stretch(std::span(first, last));
-      if ((first = last) == body.end()) return;
-      on_joint(*first);
+      if (last == body.end()) return;
+      on_joint(*last);
+      first = last;
     }
   }
 

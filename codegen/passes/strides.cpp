@@ -91,7 +91,7 @@ std::vector<std::optional<int>> usual_slopes(const Function& function, const Uni
     } else if (inst.op == Op::For) {
       slopes[id] = slopes[inst.args[0]];
     } else if (inst.op == Op::Load && function[inst.target].op != Op::Private && slopes[inst.args[0]] == 0) {
-      slopes[id] = slopes[inst.args[0]];
+      slopes[id] = std::optional(0);
     } else if (is_arithmetic(inst.op) && is_integer(inst.type)) {
       slopes[id] = usual_slope(function, inst, slopes[inst.args[inst.op == Op::Select ? 1 : 0]],
                                slopes[inst.args.back()], lanes);
