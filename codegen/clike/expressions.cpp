@@ -6,6 +6,8 @@ namespace kernsmith::codegen {
 
 using namespace ir;
 
+/// Also defines the helpers that the text calls. So two of these must not be arguments of one call, where their order
+/// would be up to the C++ compiler.
 std::string BodyPrinter::operand(Id id, Precedence needed) {
   Text text = value(id);
   return text.precedence < needed ? "(" + text.code + ")" : std::move(text.code);
@@ -58,8 +60,10 @@ BodyPrinter::Text BodyPrinter::expression(Id id) {
     case Op::If: return choice(inst.args[0], yielded(inst, 0), yielded(inst, 1));
     case Op::Select: return choice(inst.args[0], inst.args[1], inst.args[2]);
     case Op::Call:
-    case Op::CallExtern:
-      return {fmt::format("{}({})", unit_.callee(*function_.callees[inst.imm]), arguments(inst.args))};
+    case Op::CallExtern: {
+      const std::string passed = arguments(inst.args);
+      return {fmt::format("{}({})", unit_.callee(*function_.callees[inst.imm]), passed)};
+    }
     default: break;
   }
   const Spelling spelling = unit_.dialect.operation(function_, inst);
@@ -124,9 +128,9 @@ BodyPrinter::Text BodyPrinter::join(Id left, std::string_view symbol, Precedence
 BodyPrinter::Text BodyPrinter::choice(Id condition, Id if_true, Id if_false) {
   if (function_.constant(if_false) == Scalar(false)) return join(condition, "&&", AndThen, if_true);
   if (function_.constant(if_true) == Scalar(true)) return join(condition, "||", OrElse, if_false);
-  std::string text =
-      fmt::format("{} ? {} : {}", operand(condition, OrElse), operand(if_true, OrElse), operand(if_false));
-  return {std::move(text), Choice};
+  const std::string otherwise = operand(if_false);
+  const std::string then = operand(if_true, OrElse);
+  return {fmt::format("{} ? {} : {}", operand(condition, OrElse), then, otherwise), Choice};
 }
 
 }  // namespace kernsmith::codegen

@@ -186,9 +186,10 @@ void BodyPrinter::count(Id id) {
   const std::size_t mark = unit_.names.mark();
   const std::string& counter = declare(id, "i");
   const bool steps_by_one = function_.constant(loop.args[2]) == Scalar::from_bits(loop.type, 1);
+  const std::string step = steps_by_one ? "++" + counter : counter + " += " + operand(loop.args[2]);
+  const std::string limit = operand(loop.args[1], Sum);
   line(fmt::format("for ({} {} = {}; {} < {}; {}) {{", unit_.dialect.type(loop.type), counter, operand(loop.args[0]),
-                   counter, operand(loop.args[1], Sum),
-                   steps_by_one ? "++" + counter : counter + " += " + operand(loop.args[2])));
+                   counter, limit, step));
   body(function_.body(loop));
   line("}");
   unit_.names.release(mark);

@@ -325,8 +325,9 @@ class Emitter {
     Value* holds = builder_.CreateICmpULT(index, size);
     BasicBlock* after = block("checked");
     continue_if(builder_.CreateNot(holds), after, llvm::MDBuilder(context_).createUnlikelyBranchWeights());
+    Value* wide_size = builder_.CreateSExt(size, builder_.getInt64Ty());
     report(inst, builder_.CreateIntCast(index, builder_.getInt64Ty(), is_signed_integer(code_[inst.args[0]].type)),
-           builder_.CreateSExt(size, builder_.getInt64Ty()));
+           wide_size);
     continue_at(after);
     return holds;
   }

@@ -85,7 +85,8 @@ class WarpEmulator : public Rewriter {
 
   Id ballot(Id condition) {
     const Id lane = convert(Type::U32, op(Op::And, {thread(), number(warp_size - 1)}));
-    return vote(condition, first_of_warp(), plain(Op::Shl, {integer(Type::U32, 1), lane}));
+    const Id bit = plain(Op::Shl, {integer(Type::U32, 1), lane});
+    return vote(condition, first_of_warp(), bit);
   }
 
   /// The union of the `bit`s of those threads that have this `leader` and a true condition.
