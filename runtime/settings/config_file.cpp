@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/core.h>
 #include <toml++/toml.h>
 
@@ -29,11 +31,14 @@ class ConfigFile {
  private:
   /// Small enough that the parser's recursion over a dotted key cannot exhaust the stack.
   static constexpr std::size_t most_bytes = std::size_t{16} << 10;
+  /// More than any setting's name has.
+  static constexpr int most_dots = 8;
 
   void apply(const toml::table& table, const std::string& prefix) {
     for (const auto& [name, node] : table) {
       const std::string key = prefix + std::string(name.str());
-      if (node.is_table() && (!node.as_table()->empty() || is_section(key))) {
+      if (node.is_table() && std::ranges::count(key, '.') < most_dots &&
+          (!node.as_table()->empty() || is_section(key))) {
         apply(*node.as_table(), key + '.');
         continue;
       }
