@@ -33,6 +33,10 @@ function(kernsmith_pytest name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment};${arg_ENVIRONMENT}")
 endfunction()
 
+# For tests that link programs of their own to the library, which may need a sanitizer's runtime.
+set(compiler_environment
+  CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} "CFLAGS=${CMAKE_C_FLAGS}" "CXXFLAGS=${CMAKE_CXX_FLAGS}")
+
 # Each folder of tests describes itself.
 file(GLOB folders CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt)
 foreach(list_file IN LISTS folders)

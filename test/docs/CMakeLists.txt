@@ -1,4 +1,4 @@
-set(environment CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} BUILD_FOLDER=${PROJECT_BINARY_DIR})
+set(environment ${compiler_environment} BUILD_FOLDER=${PROJECT_BINARY_DIR})
 if(TARGET kernsmith_python)
   list(APPEND environment PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endif()

@@ -9,6 +9,7 @@ cpp and c   Are built and run, if they have a `main`.
 import importlib.util
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -46,7 +47,8 @@ def try_session(text: str) -> None:
 
 def try_program(language: str, text: str) -> None:
     Path(f"example.{language}").write_text(text)
-    compiler, standard = (os.environ["CXX"], "c++20") if language == "cpp" else (os.environ["CC"], "c99")
+    compiler, flags, standard = ("CXX", "CXXFLAGS", "c++20") if language == "cpp" else ("CC", "CFLAGS", "c99")
+    command = [os.environ[compiler], *shlex.split(os.environ[flags]), f"-std={standard}", "-Wall", "-Werror"]
     folders = [
         *REPOSITORY.glob("*/include"),
         *REPOSITORY.glob("backends/*/include"),
@@ -54,7 +56,7 @@ def try_program(language: str, text: str) -> None:
     ]
     libraries = Path(os.environ["BUILD_FOLDER"]) / "lib"
     linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lkernsmith", "-lOpenCL"]
-    run(compiler, f"-std={standard}", "-Wall", "-Werror", *(f"-I{f}" for f in folders), f"example.{language}", *linking)
+    run(*command, *(f"-I{f}" for f in folders), f"example.{language}", *linking)
     output = run("./a.out")
     for said in re.findall(r"(?://|/\*) Prints: (.*?)(?: \*/)?$", text, re.MULTILINE):
         assert said in output

@@ -70,8 +70,8 @@ way_prefix() {
 
   mv "$prefix" plain
   libraries=$(dirname "$(find "$PWD/plain" -name libkernsmith.so)")
-  # shellcheck disable=SC2046  # pkg-config gives several words
-  quietly c++ -std=c++20 consumer/text_only.cpp -Wl,-rpath,"$libraries" \
+  # shellcheck disable=SC2046,SC2086  # the flags are several words
+  quietly "${CXX:-c++}" ${CXXFLAGS:-} -std=c++20 consumer/text_only.cpp -Wl,-rpath,"$libraries" \
     $(PKG_CONFIG_PATH=$libraries/pkgconfig pkg-config --cflags --libs kernsmith)
   expect __global__ ./a.out
 }

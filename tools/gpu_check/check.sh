@@ -97,10 +97,12 @@ need() {
   return 77
 }
 
-# step SECONDS FUNCTION [ARGUMENT...]. The limits add up to less than 10 minutes.
+# step SECONDS FUNCTION [ARGUMENT...]. The limits add up to less than 10 minutes. A quick run may be of a slow build on
+# a busy machine, so there they only end a hang.
 step() {
-  local start=$SECONDS outcome
-  timeout --kill-after 2 "$1" bash -o pipefail -c '"$@"' step "${@:2}" >"$scratch/output" 2>&1
+  local start=$SECONDS outcome limit=$1
+  [[ -z $quick ]] || limit=600
+  timeout --kill-after 2 "$limit" bash -o pipefail -c '"$@"' step "${@:2}" >"$scratch/output" 2>&1
   case $? in
     0) outcome=passed ;;
     "$skipped") outcome=skipped ;;
