@@ -127,8 +127,9 @@ Int128 highest(Type integer) {
 }
 
 Scalar evaluate(Op op, Type result, std::span<const Scalar> operands) {
-  const Scalar first = operands.front();
-  const Scalar last = operands.back();
+  // A copy would read in one piece what the caller has just written in two, which stalls some processors.
+  const Scalar& first = operands.front();
+  const Scalar& last = operands.back();
   const Type type = first.type();
   switch (op) {
     case Op::Convert: return first.convert(result);
