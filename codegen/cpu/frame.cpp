@@ -203,8 +203,7 @@ void Frame::leave_if_stopped() {
 
 bool Frame::may_run_long(Id loop) const {
   if (function[loop].op == Op::While || size_of(function[loop].type) == 8) return true;
-  return std::any_of(function.insts.begin() + loop + 1, function.insts.begin() + function.end_of(loop),
-                     [](const Inst& inst) { return is_loop(inst.op); });
+  return std::ranges::any_of(function.contents(loop), is_loop, &Inst::op);
 }
 
 }  // namespace kernsmith::codegen::cpu

@@ -113,8 +113,7 @@ void Group::atomic(Id id) {
   const auto tally = frame_.tallies.find(inst.target);
   if (tally == frame_.tallies.end()) return run(nullptr);
   Value* is_open = b_.CreateIsNotNull(b_.CreateLoad(b_.getInt64Ty(), tally->second.count));
-  frame_.when(is_open, [&] { run(tally->second.table); });
-  frame_.as_rare([&] { frame_.when(b_.CreateNot(is_open), [&] { run(nullptr); }); });
+  frame_.either(is_open, [&] { run(tally->second.table); }, [&] { frame_.as_rare([&] { run(nullptr); }); });
 }
 
 Value* Group::atomic_lanes(Id id, const Access& cells, std::size_t part) {

@@ -75,7 +75,7 @@ class RunFinder {
 };
 
 void find_row_walks(const Function& function, Id loop, const std::set<Id>& written, std::map<Id, Id>& walks) {
-  const std::span inside(function.insts.begin() + loop, function.insts.begin() + function.end_of(loop));
+  const std::span inside = function.contents(loop);
   // Reading ahead, or writing late, is safe only if every step is sure to be taken.
   if (function.constant(function[loop].args[2]) != Scalar(1) || std::ranges::any_of(inside, may_stop)) return;
   std::map<Id, int> accesses;
@@ -95,9 +95,8 @@ void find_column_walks(const Function& function, const Uniformity& uniformity, c
   for (Id id = 0; id < function.insts.size(); ++id) {
     if (!is_loop(function[id].op)) continue;
     const Id loop = std::exchange(id, function.end_of(id) - 1);
-    const std::span inside(function.insts.begin() + loop + 1, function.insts.begin() + id + 1);
     if (function[loop].op != Op::For || is_joint[loop] || uniformity.split(loop) != Level::Block ||
-        std::ranges::any_of(inside, is_loop, &Inst::op))
+        std::ranges::any_of(function.contents(loop), is_loop, &Inst::op))
       continue;
     for (Id inner = loop; inner <= id; ++inner) {
       const Inst& inst = function[inner];

@@ -56,17 +56,16 @@ class Holder : public Rewriter {
     return none;
   }
 
-  [[nodiscard]] std::span<const Inst> all_of(Id id) const {
-    return {in.insts.begin() + id, in.insts.begin() + in.end_of(id)};
+  [[nodiscard]] bool holds_stop(Id id) const {
+    return may_stop(in[id]) || std::ranges::any_of(in.contents(id), may_stop);
   }
-  [[nodiscard]] bool holds_stop(Id id) const { return std::ranges::any_of(all_of(id), may_stop); }
   [[nodiscard]] std::ptrdiff_t stores_in(const std::vector<Id>& accesses) const {
     return std::ranges::count_if(accesses, [&](Id id) { return in[id].op != Op::Load; });
   }
 
   /// `sure` is the part of the body that the first step cannot miss. Only what it does may be done outside the loop.
   [[nodiscard]] std::vector<Element> find_elements(Id loop, std::span<const Id> sure) const {
-    const bool leaves_early = std::ranges::any_of(all_of(loop), [&](const Inst& inst) {
+    const bool leaves_early = std::ranges::any_of(in.contents(loop), [&](const Inst& inst) {
       return is_exit(inst.op) && (inst.target == none || inst.target < loop);
     });
     std::map<Id, std::vector<Id>> by_array;

@@ -56,7 +56,7 @@ class Interchanger : public BoundingRewriter {
       return false;
     const std::optional<Scalar> step = in.constant(loop.args[2]);
     if (step && integer_value(*step) < block[0]) return false;
-    return std::none_of(in.insts.begin() + id, in.insts.begin() + in.end_of(id), [&](const Inst& inst) {
+    return std::ranges::none_of(in.contents(id), [&](const Inst& inst) {
       return is_exit(inst.op) &&
              (inst.target == none || inst.target < id || (inst.target == id && inst.op == Op::Break));
     });

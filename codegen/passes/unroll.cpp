@@ -48,7 +48,7 @@ class Unroller : public Rewriter {
     if (!trips_[id]) return copy(id);
     // Scopes that no exit turns out to need go with the dead code.
     const auto is_exit_from_it = [&](const Inst& inst) { return is_exit(inst.op) && inst.target == id; };
-    const bool has_exits = std::any_of(in.insts.begin() + id, in.insts.begin() + in.end_of(id), is_exit_from_it);
+    const bool has_exits = std::ranges::any_of(in.contents(id), is_exit_from_it);
     const auto scoped = [&](std::size_t which, const auto& write) {
       if (!has_exits) return write();
       inside(scopes_[id][which] = construct({.op = Op::Scope}), 0, write);
@@ -127,8 +127,9 @@ class LoopRecoverer : public Rewriter {
     const Id end = in.end_of(id);
     const bool is_simple = std::all_of(head.begin(), head.end() - 1,
                                        [&](Id each) { return is_pure(in[each].op) || in[each].op == Op::Get; }) &&
-                           std::none_of(in.insts.begin() + id, in.insts.begin() + end,
-                                        [&](const Inst& each) { return each.op == Op::Continue && each.target == id; });
+                           std::ranges::none_of(in.contents(id), [&](const Inst& each) {
+                             return each.op == Op::Continue && each.target == id;
+                           });
     const bool is_entered_once = std::ranges::count(out.bodies[current_body()], map[update.target]) != 0;
     if (!is_simple || !is_entered_once || last_get_[update.target] >= end || !is_invariant(test.args[1], id) ||
         !is_invariant(sum.args[1], id) || !is_positive(sum.args[1])) {

@@ -83,6 +83,10 @@ struct Function {
 
   /// One past the last instruction inside `id`, so that `[id + 1, end_of(id))` is all that its bodies hold.
   [[nodiscard]] Id end_of(Id id) const;
+  /// All that the instruction's bodies hold, at any depth.
+  [[nodiscard]] std::span<const Inst> contents(Id id) const {
+    return {insts.begin() + id + 1, insts.begin() + end_of(id)};
+  }
 
   /// Whether the body's last instruction is a Break, Continue or Return.
   [[nodiscard]] bool ends_in_exit(const Body& body) const { return !body.empty() && is_exit(insts[body.back()].op); }
