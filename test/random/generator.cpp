@@ -69,6 +69,17 @@ Level Generator::any_level(Level most) {
   return std::min(most, pick({Level::Block, with_.warps ? Level::Warp : Level::Thread, Level::Thread}));
 }
 
+bool Generator::has_room_for_inputs() const {
+  // OpenCL promises 1,024 bytes. The rest is for the new buffers, the sizes, and what the compiler adds.
+  constexpr std::size_t most_words = 100;
+  std::size_t words = 0;
+  for (const Input& input : program_.inputs) {
+    // A view also passes its offset, and perhaps a stride for each axis.
+    words += program_.layout == Layout::Contiguous ? 1 : program_.layout == Layout::Offset ? 2 : 2 + input.axes.size();
+  }
+  return words <= most_words;
+}
+
 std::string Generator::add_input(const char* prefix, Type type, std::vector<Extent> axes, bool is_written) {
   program_.inputs.push_back({fresh(prefix), type, std::move(axes), is_written, random_() | 1});
   return program_.inputs.back().name;

@@ -24,8 +24,6 @@ Program generate(std::uint64_t seed);
 
 using ir::Level;
 
-/// Keeps a kernel's arguments within what every device takes.
-inline constexpr std::size_t most_inputs = 60;
 inline constexpr int type_count = static_cast<int>(Type::F64) + 1;
 
 /// A scalar's type, or a short vector's.
@@ -124,6 +122,8 @@ class Generator {
   Type type_in(ir::TypeSet set);
   ValueType any_value_type();
   Level any_level(Level most = Level::Thread);
+  /// Whether the arguments would stay within what every device takes, with any one statement's buffers added.
+  [[nodiscard]] bool has_room_for_inputs() const;
   std::string add_input(const char* prefix, Type type, std::vector<Extent> axes, bool is_written);
   void choose_launch();
   void declare_table(Place& kernel);

@@ -9,7 +9,7 @@
 namespace kernsmith::fuzz {
 
 Node Generator::spread_accesses(Place& at) {
-  if (program_.inputs.size() + 1 >= most_inputs) return make_sequence({});
+  if (!has_room_for_inputs()) return make_sequence({});
   return one_of({
       {3, [&] { return records(at); }},
       {at.control == Level::Block ? 1 : 0, [&] { return shared_records(at); }},

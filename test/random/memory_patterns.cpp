@@ -26,7 +26,7 @@ std::string Generator::combination(Type type, const std::string& a, const std::s
 }
 
 Node Generator::output(const Place& at, ValueType type, const std::function<Node(const Place&)>& value) {
-  if (program_.inputs.size() >= most_inputs) return make_sequence({});
+  if (!has_room_for_inputs()) return make_sequence({});
   const auto buffer = [&](std::vector<Extent> axes) { return add_input("out", type.element, std::move(axes), true); };
   if (type.lanes > 1) {
     const int skew = pick({0, 0, 1, 2});
@@ -197,7 +197,7 @@ Node Generator::shared_rewrite(const Place& at) {
 
 /// A barrier orders a block's accesses to buffers too.
 Node Generator::buffer_exchange(Place& at) {
-  if (program_.inputs.size() >= most_inputs) return barrier();
+  if (!has_room_for_inputs()) return barrier();
   const Type type = any_type();
   const std::string row = add_input("out", type, {{"ALL"}}, true) + "[block_idx.linear * THREADS + (";
   Node made = make_sequence({barrier(), make_statement(row + "t)] = $;", {any(at, type)}), barrier()});
@@ -211,7 +211,7 @@ Node Generator::buffer_exchange(Place& at) {
 
 /// Many threads, one commuting operation, and no use of the old values.
 Node Generator::atomic_total(Place& at) {
-  if (program_.inputs.size() >= most_inputs) return make_sequence({});
+  if (!has_room_for_inputs()) return make_sequence({});
   const Type type = type_in(TypeSet::AtomicNumber);
   const std::string op =
       is_float(type) ? word({"add", "min", "max"}) : word({"add", "add", "min", "max", "and", "or", "xor"});
@@ -251,7 +251,7 @@ Node Generator::atomic_total(Place& at) {
 
 /// On an element that only this thread touches, so any operation will do and the old value counts.
 Node Generator::own_atomic(Place& at) {
-  if (program_.inputs.size() >= most_inputs) return make_sequence({});
+  if (!has_room_for_inputs()) return make_sequence({});
   const Type type = type_in(TypeSet::AtomicNumber);
   const std::string place = add_input("out", type, {{"ALL"}}, true) + "[me]";
   const std::string op = type == Type::F32 ? word({"min", "max"})
