@@ -155,8 +155,7 @@ class Walk {
 
   [[nodiscard]] std::vector<Id> assigned_in(Id construct) const {
     std::vector<Id> vars;
-    for (Id id = construct + 1, end = function_.end_of(construct); id < end; ++id) {
-      const Inst& inst = function_[id];
+    for (const Inst& inst : function_.contents(construct)) {
       if (inst.op == Op::Set && inst.target < construct && !is_float(inst.type)) vars.push_back(inst.target);
     }
     std::ranges::sort(vars);

@@ -91,8 +91,8 @@ class Simplifier : public Rewriter {
   }
 
   void forget_assigned_in(Id construct) {
-    for (Id id = construct + 1, end = in.end_of(construct); id < end; ++id) {
-      if (in[id].op == Op::Set && known_[in[id].target] != none) remember(in[id].target, none);
+    for (const Inst& inst : in.contents(construct)) {
+      if (inst.op == Op::Set && known_[inst.target] != none) remember(inst.target, none);
     }
   }
 

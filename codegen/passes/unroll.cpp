@@ -124,15 +124,14 @@ class LoopRecoverer : public Rewriter {
       return value > id && in[value].op == Op::Get && in[value].target == update.target;
     };
     if (sum.op != Op::Add || !sum.plain || !reads_counter(sum.args[0]) || !reads_counter(test.args[0])) return copy(id);
-    const Id end = in.end_of(id);
     const bool is_simple = std::all_of(head.begin(), head.end() - 1,
                                        [&](Id each) { return is_pure(in[each].op) || in[each].op == Op::Get; }) &&
                            std::ranges::none_of(in.contents(id), [&](const Inst& each) {
                              return each.op == Op::Continue && each.target == id;
                            });
     const bool is_entered_once = std::ranges::count(out.bodies[current_body()], map[update.target]) != 0;
-    if (!is_simple || !is_entered_once || last_get_[update.target] >= end || !is_invariant(test.args[1], id) ||
-        !is_invariant(sum.args[1], id) || !is_positive(sum.args[1])) {
+    if (!is_simple || !is_entered_once || last_get_[update.target] >= in.end_of(id) ||
+        !is_invariant(test.args[1], id) || !is_invariant(sum.args[1], id) || !is_positive(sum.args[1])) {
       return copy(id);
     }
     const std::vector<Id> bounds{get(map[update.target]), hoisted(test.args[1], id), hoisted(sum.args[1], id)};
